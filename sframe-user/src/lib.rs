@@ -26,6 +26,8 @@
 // The modules are the stages of the flow, group by group. None imports a later one.
 
 // What every stage shares.
+mod file;
+mod http;
 mod memory;
 mod user;
 

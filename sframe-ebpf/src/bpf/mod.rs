@@ -1,3 +1,5 @@
+//! The programs' entry points.
+
 mod claim;
 mod handover;
 mod maps;

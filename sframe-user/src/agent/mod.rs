@@ -18,7 +18,6 @@ pub use self::{
     budget::{Budget, MIN_LIMIT, Shed},
     labels::Labeller,
 };
-pub use crate::memory::release_free_memory;
 use crate::{
     kernel::{Counter, Needs, Settings},
     memory,
@@ -74,7 +73,7 @@ impl Agent {
         // The first interval starts now, and not before the load.
         slicer.cut();
         profiler.sample_on(Counter::clock(plan.period))?;
-        release_free_memory();
+        memory::release_free_memory();
 
         let (requests, received) = mpsc::channel();
         let (store, memory_limit) = (Arc::clone(&plan.store), plan.budget.limit);

@@ -1,9 +1,11 @@
+//! A finished profile, as the library's users see it.
+
 use std::path::Path;
 
 use super::Error;
 use crate::{
     output::{self, Destination, Format},
-    profile::{self, Sample, label},
+    profile::{self, Sample, label, mark},
 };
 
 /// Samples with names, added up by thread and stack.
@@ -56,15 +58,15 @@ impl Profile {
             is_kernel: frame.is_kernel,
         };
         let id = |key| sample.number_label(key).map(|id| id as u32);
-        let reason = |mark: &profile::Frame| {
-            Some(mark.function.name.split_once(": ")?.1.trim_end_matches(']').to_owned())
-        };
         Stack {
             pid: id(label::PID),
             tid: id(label::TID),
             thread: sample.text_label(label::THREAD).unwrap_or_default().to_owned(),
             frames: code.into_iter().map(frame).collect(),
-            incomplete: marks.first().and_then(reason),
+            incomplete: marks
+                .first()
+                .and_then(|it| mark::reason(&it.function.name))
+                .map(Into::into),
             count: sample.weight(),
         }
     }

@@ -1,3 +1,5 @@
+//! Starting and stopping a profiler.
+
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::ensure;

@@ -1,10 +1,13 @@
-use std::{fs::File, os::unix::fs::OpenOptionsExt as _, path::Path};
+//! A file's SFrame tables, as owned values.
+
+use std::path::Path;
 
 use anyhow::{Context as _, ensure};
 
 use super::{Error, Rules};
 use crate::{
     elf::Binary,
+    file::open_at_once,
     sframe::{self, PcType, Recovery, Table},
 };
 
@@ -41,9 +44,7 @@ pub struct Row {
 pub fn read_sframe(path: impl AsRef<Path>) -> Result<Vec<Function>, Error> {
     let path = path.as_ref();
     let read = || {
-        // Opening a FIFO would otherwise wait for a writer.
-        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
-        let (binary, mut functions) = (Binary::open(file)?, Vec::new());
+        let (binary, mut functions) = (Binary::open(open_at_once(path)?)?, Vec::new());
         for (_, table) in sframe::tables(&binary) {
             read_table(&table?, &mut functions)?;
         }

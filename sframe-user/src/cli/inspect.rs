@@ -1,3 +1,5 @@
+//! The arguments of `dump` and `check`.
+
 use std::path::PathBuf;
 
 use clap::Args;

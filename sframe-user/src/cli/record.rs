@@ -1,3 +1,5 @@
+//! The arguments of `record`.
+
 use std::{path::PathBuf, time::Duration};
 
 use clap::{

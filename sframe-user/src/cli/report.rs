@@ -1,3 +1,5 @@
+//! The arguments of `report`.
+
 use std::{path::PathBuf, time::SystemTime};
 
 use clap::Args;

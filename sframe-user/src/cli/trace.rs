@@ -1,3 +1,5 @@
+//! The arguments of `trace` and `stack`.
+
 use std::path::PathBuf;
 
 use clap::Args;

@@ -107,7 +107,8 @@ fn check_all(options: &Options, totals: &mut Totals, out: &mut impl Write) -> Re
             .map_or(String::new(), |_| format!(", {below_min_coverage} below --min-coverage"));
         writeln!(
             out,
-            "{files} ELF files: {with_sframe} with SFrame, {disagreeing} with wrong rows{short}, {unreadable} unreadable"
+            "{files} ELF files: {with_sframe} with SFrame, \
+             {disagreeing} with wrong rows{short}, {unreadable} unreadable"
         )?;
         if with_sframe < files - unreadable {
             writeln!(out, "To get SFrame, compile with `-Wa,--gsframe`.")?;

@@ -30,7 +30,8 @@ fn dump(options: &Options, out: &mut impl Write) -> Result<()> {
     let tables = subject.sframe_tables()?;
     if tables.is_empty() {
         log::warn!(
-            "{:?} has no SFrame table: `sframe check` says how to get one, and --rows shows what is used instead",
+            "{:?} has no SFrame table: `sframe check` says how to get one, \
+             and --rows shows what is used instead",
             options.file
         );
     }

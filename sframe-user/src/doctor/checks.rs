@@ -12,7 +12,10 @@ use rustix::{
 };
 
 use super::{Check, Outcome};
-use crate::kernel::{self, KernelTypes, Tracefs, support};
+use crate::kernel::{
+    self, KernelTypes, Tracefs,
+    support::{self, holds},
+};
 
 /// Each mapped file stays open, and a busy machine maps thousands.
 const ENOUGH_FILES: u64 = 4096;
@@ -49,10 +52,6 @@ pub fn all() -> Vec<Check> {
     checks.into_iter().map(|(name, outcome)| Check { name, outcome }).collect()
 }
 
-fn holds(any_of: CapabilitySet) -> bool {
-    rustix::thread::capabilities(None).is_ok_and(|held| held.effective.intersects(any_of))
-}
-
 fn capabilities() -> Outcome {
     type Set = CapabilitySet;
     let optional = [
@@ -82,11 +81,11 @@ fn lockdown() -> Outcome {
 }
 
 fn perf_events() -> Outcome {
-    let level = fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap_or_default();
-    let finding = format!("kernel.perf_event_paranoid is {}", level.trim());
-    if level.trim().parse::<i32>().is_ok_and(|it| it > 2) && !holds(CapabilitySet::SYS_ADMIN) {
+    let level = support::paranoia().map_or("unknown".to_owned(), |level| level.to_string());
+    let finding = format!("kernel.perf_event_paranoid is {level}");
+    if support::is_paranoid() && !holds(CapabilitySet::SYS_ADMIN) {
         // Only some distributions' kernels act on it, so the self-test decides.
-        let cure = "run as root, or `sudo sysctl kernel.perf_event_paranoid=2`";
+        let cure = format!("run as root, or {}", support::LOWER_PARANOIA);
         return Outcome::warning(
             finding + ", at which Debian and Ubuntu ask for CAP_SYS_ADMIN",
             cure,

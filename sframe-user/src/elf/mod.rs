@@ -1,7 +1,9 @@
 //! ELF files, mapped into memory.
 
+mod compression;
 #[cfg(test)]
 pub mod corpus;
+mod dynamic;
 mod listing;
 mod segments;
 #[cfg(test)]
@@ -11,6 +13,8 @@ mod truncation;
 use std::{fs::File, ops::Range};
 
 use anyhow::{Context, anyhow, bail, ensure};
+pub use compression::Packed;
+use gimli::RunTimeEndian;
 use memmap2::Mmap;
 use object::{
     Endianness, SectionIndex, elf,
@@ -142,8 +146,13 @@ impl Binary {
         }
     }
 
-    pub fn is_big_endian(&self) -> bool {
-        self.endian == Endianness::Big
+    pub fn byte_order(&self) -> RunTimeEndian {
+        if self.endian == Endianness::Big { RunTimeEndian::Big } else { RunTimeEndian::Little }
+    }
+
+    /// The content of a section that `is_compressed`.
+    pub fn packed(&self, section: &Section) -> Option<Packed<'_>> {
+        Packed::standard(self.data(section.extent), self.endian)
     }
 
     pub fn is_relocatable(&self) -> bool {
@@ -233,4 +242,9 @@ impl Binary {
     fn section_table(&self) -> SectionTable<'_, Header> {
         self.header.sections(self.endian, self.bytes()).unwrap_or_default()
     }
+}
+
+/// The whole entries of a table.
+pub fn entries<T: object::Pod>(bytes: &[u8]) -> &[T] {
+    object::slice_from_bytes(bytes, bytes.len() / size_of::<T>()).map_or(&[], |(table, _)| table)
 }

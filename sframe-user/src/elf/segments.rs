@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use object::{
     elf,
-    read::elf::{Dyn, FileHeader, ProgramHeader},
+    read::elf::{FileHeader, ProgramHeader},
 };
 
 use super::{Binary, Extent};
@@ -59,22 +59,12 @@ impl Binary {
     }
 
     pub fn role(&self) -> Role {
-        let endian = self.endian;
-        let dynamic = self
-            .program_headers
-            .iter()
-            .find_map(|segment| segment.dynamic(endian, self.bytes()).ok()?);
-        let value_of = |tag| {
-            let entries = dynamic.unwrap_or_default().iter();
-            let mut entries = entries.take_while(|entry| entry.d_tag(endian) != elf::DT_NULL);
-            Some(entries.find(|entry| entry.d_tag(endian) == tag)?.d_val(endian))
-        };
-        if self.header.e_type(endian) == elf::ET_EXEC
+        if self.header.e_type(self.endian) == elf::ET_EXEC
             || self.segment(elf::PT_INTERP).is_some()
-            || value_of(elf::DT_FLAGS_1).is_some_and(|flags| flags & u64::from(elf::DF_1_PIE) != 0)
+            || self.dynamic_value(elf::DT_FLAGS_1).unwrap_or(0) & u64::from(elf::DF_1_PIE) != 0
         {
             Role::Executable
-        } else if value_of(elf::DT_NEEDED).is_none() {
+        } else if self.dynamic_value(elf::DT_NEEDED).is_none() {
             Role::Freestanding
         } else {
             Role::Library

@@ -74,7 +74,7 @@ fn damaged_section_headers_cost_only_the_sections() {
     assert_eq!((sound.sections(".text").len(), damaged.sections(".text").len()), (1, 0));
     assert_eq!(damaged.code_segments()[0].addresses, sound.code_segments()[0].addresses);
 
-    let id: String = damaged.build_id().unwrap().iter().map(|byte| format!("{byte:02x}")).collect();
+    let id = hex::encode(damaged.build_id().unwrap());
     let notes = Command::new("readelf").arg("-n").arg(path).output().unwrap().stdout;
     assert!(String::from_utf8_lossy(&notes).contains(&format!(": {id}\n")));
 }

@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 
 use super::Options;
 use crate::profile::{
-    Function, Label, LabelValue, Line, Location, Mapping, Profile, Sample, ValueType, label,
+    Function, Label, LabelValue, Line, Location, Mapping, Profile, Sample, ValueType, label, mark,
 };
 
 /// The sample types that folded files give in microseconds.
@@ -92,14 +92,9 @@ fn labels(thread: Option<&str>) -> Arc<[Label]> {
 }
 
 fn add_location(profile: &mut Profile, frame: &str) {
-    let in_kernel = frame.strip_suffix("_[k]");
+    let in_kernel = frame.strip_suffix(mark::KERNEL);
     if in_kernel.is_some() && profile.mappings.is_empty() {
-        profile.mappings.push(Mapping {
-            path: Mapping::KERNEL.to_owned(),
-            build_id: String::new(),
-            addresses: 0..u64::MAX,
-            file_offset: 0,
-        });
+        profile.mappings.push(Mapping::of_everything(Mapping::KERNEL.to_owned()));
     }
     let lines = vec![Line { function: profile.functions.len() as u32, line: 0 }];
     profile.locations.push(Location { mapping: in_kernel.map(|_| 0), address: 0, lines });

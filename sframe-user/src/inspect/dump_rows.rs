@@ -85,8 +85,12 @@ fn resolve(subject: &Subject, place: &str) -> Result<u64> {
         let (name, offset) = place.rsplit_once('+')?;
         symbol(name)?.checked_add(offset.parse().ok().or_else(|| hexadecimal(offset))?)
     };
-    (symbol(place).or_else(with_offset).or_else(|| hexadecimal(place)))
-        .with_context(|| format!("it has no function {place:?}: give a symbol, SYMBOL+OFFSET or an address such as 0x1040"))
+    (symbol(place).or_else(with_offset).or_else(|| hexadecimal(place))).with_context(|| {
+        format!(
+            "it has no function {place:?}: \
+             give a symbol, SYMBOL+OFFSET or an address such as 0x1040"
+        )
+    })
 }
 
 fn print(rows: impl Iterator<Item = FlatRow>, as_json: bool, out: &mut impl Write) -> Result<()> {

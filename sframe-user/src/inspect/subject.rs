@@ -1,12 +1,6 @@
 //! A file under inspection.
 
-use std::{
-    collections::BTreeSet,
-    fs::{File, OpenOptions},
-    ops::Range,
-    os::unix::fs::{FileExt as _, OpenOptionsExt as _},
-    path::Path,
-};
+use std::{collections::BTreeSet, ops::Range, os::unix::fs::FileExt as _, path::Path};
 
 use anyhow::{Context as _, Result, ensure};
 use foldhash::HashMap;
@@ -14,6 +8,7 @@ use sframe_common::page::PAGE_BYTES;
 
 use crate::{
     elf::Binary,
+    file::open_at_once,
     names::{self, FunctionNames},
     process::Stamp,
     rows::Tables,
@@ -35,21 +30,16 @@ pub struct Subject {
     opened: Option<Stamp>,
 }
 
-/// Without `O_NONBLOCK`, opening a FIFO would wait for a writer.
-fn open(path: &Path) -> std::io::Result<File> {
-    OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)
-}
-
 /// Whether a file that was found in a folder is worth a look: 64-bit ELF, or unreadable.
 pub fn is_walkable_elf(path: &Path) -> bool {
     let mut start = [0; 5];
-    open(path)
+    open_at_once(path)
         .map_or(true, |file| file.read_exact_at(&mut start, 0).is_ok() && start == *b"\x7fELF\x02")
 }
 
 impl Subject {
     pub fn open(path: &Path) -> Result<Self> {
-        let file = open(path)?;
+        let file = open_at_once(path)?;
         let opened = Stamp::of_file(&file);
         let binary = Binary::open(file)?;
         let text = |name: &[u8]| String::from_utf8_lossy(name).into_owned();

@@ -60,7 +60,7 @@ pub(super) fn attach(
         ),
         Point::Kernel { function } => (vec![open_everywhere("kprobe", function, 0, 0)?], None),
         Point::User { file, offset, semaphore } => {
-            let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+            let path = crate::file::descriptor_path(file);
             match open_inherited(number, &format!("{path}:{offset:#x}({semaphore:#x})"), reach) {
                 Ok((events, definition)) => (events, Some(definition)),
                 Err(error) => {

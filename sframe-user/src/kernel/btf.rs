@@ -3,7 +3,6 @@
 use std::{
     fs::{self, File},
     io::Write as _,
-    os::fd::AsRawFd as _,
 };
 
 use anyhow::{Context as _, Result};
@@ -13,6 +12,8 @@ use sframe_common::{
     arch::{HOST, Machine},
     config::Offsets,
 };
+
+use crate::file::descriptor_path;
 
 const PATH: &str = "/sys/kernel/btf/vmlinux";
 
@@ -25,10 +26,14 @@ impl KernelTypes {
         let map_a_copy = || -> Result<Btf> {
             let mut copy = File::from(memfd_create("btf", MemfdFlags::CLOEXEC)?);
             copy.write_all(&fs::read(PATH)?)?;
-            Ok(map(&format!("/proc/self/fd/{}", copy.as_raw_fd()))?)
+            Ok(map(&descriptor_path(&copy))?)
         };
-        map(PATH).or_else(|_| map_a_copy()).or_else(|_| Btf::from_file(PATH)).map(Self).ok().with_context(|| {
-            format!("this kernel offers no BTF at {PATH}: it needs CONFIG_DEBUG_INFO_BTF, and /sys mounted")
+        let types = map(PATH).or_else(|_| map_a_copy()).or_else(|_| Btf::from_file(PATH));
+        types.map(Self).ok().with_context(|| {
+            format!(
+                "this kernel offers no BTF at {PATH}: \
+                 it needs CONFIG_DEBUG_INFO_BTF, and /sys mounted"
+            )
         })
     }
 

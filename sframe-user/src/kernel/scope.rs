@@ -3,14 +3,15 @@
 use std::{
     collections::BTreeSet,
     fs::{self, File},
-    os::fd::AsRawFd as _,
     os::unix::fs::MetadataExt as _,
     path::{Path, PathBuf},
 };
-use walkdir::WalkDir;
 
 use anyhow::{Context as _, Result, ensure};
 use sframe_common::config::scope;
+use walkdir::WalkDir;
+
+use crate::file::descriptor_path;
 
 /// Children are always included, future ones too.
 #[derive(Clone, Debug)]
@@ -36,8 +37,7 @@ impl Scope {
     pub fn cgroup_members(&self) -> Option<BTreeSet<u32>> {
         let Self::Cgroup(path) = self else { return None };
         let folder = open_cgroup(path).ok()?;
-        let entries =
-            WalkDir::new(format!("/proc/self/fd/{}/", folder.as_raw_fd())).into_iter().flatten();
+        let entries = WalkDir::new(descriptor_path(&folder) + "/").into_iter().flatten();
         let lists = entries
             .filter(|entry| entry.file_name() == "cgroup.procs")
             .flat_map(|list| fs::read_to_string(list.path()));

@@ -1,6 +1,6 @@
 //! Whether this process, on this kernel, can run the walker.
 
-use std::{io, path::Path};
+use std::{fs, io, path::Path};
 
 use anyhow::{Result, anyhow, bail};
 use aya::{
@@ -10,12 +10,27 @@ use aya::{
 };
 use rustix::thread::CapabilitySet;
 
+pub const LOWER_PARANOIA: &str = "`sudo sysctl kernel.perf_event_paranoid=2`";
+const PARANOIA: &str = "/proc/sys/kernel/perf_event_paranoid";
+
+pub fn holds(any_of: CapabilitySet) -> bool {
+    rustix::thread::capabilities(None).is_ok_and(|held| held.effective.intersects(any_of))
+}
+
+pub fn paranoia() -> Option<i32> {
+    fs::read_to_string(PARANOIA).ok()?.trim().parse().ok()
+}
+
+/// Whether Debian's and Ubuntu's kernels would ask for `CAP_SYS_ADMIN`.
+pub fn is_paranoid() -> bool {
+    paranoia() > Some(2)
+}
+
 pub fn check_privileges() -> Result<()> {
-    let held = rustix::thread::capabilities(None)?.effective;
     let missing: Vec<&str> =
         [(CapabilitySet::BPF, "CAP_BPF"), (CapabilitySet::PERFMON, "CAP_PERFMON")]
             .into_iter()
-            .filter(|(needed, _)| !held.intersects(*needed | CapabilitySet::SYS_ADMIN))
+            .filter(|(needed, _)| !holds(*needed | CapabilitySet::SYS_ADMIN))
             .map(|(_, name)| name)
             .collect();
     if !missing.is_empty() {
@@ -26,14 +41,11 @@ pub fn check_privileges() -> Result<()> {
 
 pub fn how_to_get_privileges() -> String {
     let program = std::env::current_exe().unwrap_or("sframe".into());
-    let paranoia = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid");
-    let is_paranoid =
-        paranoia.is_ok_and(|level| level.trim().parse::<i32>().is_ok_and(|it| it > 2));
     format!(
         "run as root (with sudo), or grant the capabilities once with `sudo setcap cap_bpf,\
          cap_perfmon,cap_sys_ptrace,cap_dac_read_search,cap_syslog,cap_checkpoint_restore=ep {}`{}",
         program.display(),
-        if is_paranoid { " and `sudo sysctl kernel.perf_event_paranoid=2`" } else { "" }
+        if is_paranoid() { format!(" and {LOWER_PARANOIA}") } else { String::new() }
     )
 }
 
@@ -44,7 +56,7 @@ pub fn check_features() -> Result<()> {
     let lacks_map = |kind| matches!(sys::is_map_supported(kind), Ok(false));
     let lacks_helper =
         |helper| matches!(sys::is_helper_supported(ProgramType::PerfEvent, helper), Ok(false));
-    let missing = if !Path::new("/proc/sys/kernel/perf_event_paranoid").exists() {
+    let missing = if !Path::new(PARANOIA).exists() {
         "perf events (CONFIG_PERF_EVENTS)"
     } else if lacks_program(ProgramType::PerfEvent) || lacks_program(ProgramType::RawTracePoint) {
         "BPF programs on perf events and tracepoints (CONFIG_BPF_EVENTS)"

@@ -3,13 +3,15 @@
 use std::{
     fs::File,
     io::{self, PipeWriter, Write as _},
-    os::fd::{AsRawFd as _, OwnedFd},
+    os::fd::OwnedFd,
     path::PathBuf,
 };
 
 use anyhow::{Context as _, Result};
 use parking_lot::Mutex;
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsmount, fsopen};
+
+use crate::file::descriptor_path;
 
 pub struct Tracefs(OwnedFd);
 
@@ -33,7 +35,7 @@ impl Tracefs {
     }
 
     fn path(&self, below: &str) -> PathBuf {
-        format!("/proc/self/fd/{}/{below}", self.0.as_raw_fd()).into()
+        format!("{}/{below}", descriptor_path(&self.0)).into()
     }
 
     pub fn read(&self, below: &str) -> io::Result<String> {

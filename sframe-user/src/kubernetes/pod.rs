@@ -113,9 +113,9 @@ impl Pod {
         let workload = self.workload();
         let service = self.label("app.kubernetes.io/name").or(self.label("app"));
         let own = [
-            ("namespace", &*self.metadata.namespace),
-            ("pod", &self.metadata.name),
-            ("workload", workload),
+            (label::NAMESPACE, &*self.metadata.namespace),
+            (label::POD, &self.metadata.name),
+            (label::WORKLOAD, workload),
             (label::SERVICE, service.unwrap_or(workload)),
         ];
         let copied = chosen.0.iter().filter_map(|(name, key)| Some((&**name, self.label(key)?)));

@@ -4,10 +4,7 @@ use std::{
     fs,
     io::{self, Read as _},
     path::{Path, PathBuf},
-    sync::{
-        Arc,
-        mpsc::{self, Receiver, Sender, TryRecvError},
-    },
+    sync::mpsc::{self, Receiver, Sender, TryRecvError},
     task::Poll,
     thread,
     time::{Duration, Instant},
@@ -16,10 +13,13 @@ use std::{
 use anyhow::{Context as _, Result, ensure};
 use foldhash::HashSet;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags};
-use ureq::{Agent, tls::TlsConfig};
+use ureq::{Agent, tls::RootCerts};
 
-use super::sections::descriptor_path;
-use crate::process::{DebugFile, Root};
+use crate::{
+    file::descriptor_path,
+    http,
+    process::{DebugFile, Root},
+};
 
 const MAX_FILE_BYTES: u64 = 2 << 30;
 const MAX_BUILD_ID_BYTES: usize = 64;
@@ -65,14 +65,8 @@ impl Debuginfod {
         let cache = cache_folder().context("debuginfod needs XDG_CACHE_HOME or HOME")?;
         fs::create_dir_all(&cache)
             .with_context(|| format!("cannot make debuginfod's cache, {cache:?}"))?;
-        #[allow(deprecated, reason = "ring lacks post-quantum keys, but is quick to build")]
-        let tls = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
-        let agent = Agent::config_builder()
-            .tls_config(tls.build())
-            .user_agent(concat!("sframe/", env!("CARGO_PKG_VERSION")));
         let mut client = Client {
-            agent: agent.build().into(),
+            agent: http::client(RootCerts::WebPki).build().into(),
             servers,
             cache,
             time_limit,
@@ -119,7 +113,7 @@ impl Client {
     }
 
     fn get(&mut self, build_id: &[u8]) -> Answer {
-        let hex: String = build_id.iter().map(|byte| format!("{byte:02x}")).collect();
+        let hex = hex::encode(build_id);
         let cached = Root::at(&self.cache).and_then(|cache| cache.open(Path::new(&hex)));
         let cached = cached.and_then(|file| DebugFile::with_build_id(file, build_id));
         if cached.is_some() || self.time_left.is_zero() || self.refused.contains(build_id) {

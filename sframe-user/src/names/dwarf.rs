@@ -11,12 +11,12 @@ use object::{elf, read::elf::SectionHeader as _};
 
 use super::{
     Name,
-    compression::{MAX_INFLATED_BYTES, Packed},
-    sections::Sections,
+    sections::{MAX_INFLATED_BYTES, Sections},
     survive,
     units::Units,
 };
 use crate::{
+    elf::Packed,
     memory::{self, Purpose, Reservation},
     process::{DebugFile, Stamp},
 };

@@ -2,25 +2,20 @@
 
 use object::{
     Endianness,
-    elf::{self, Dyn64, FileHeader64, Sym64},
+    elf::{self, FileHeader64, Sym64},
     read::elf::{GnuHashTable, HashTable},
 };
 
-use super::sections::{MAX_SECTION_BYTES, entries};
-use crate::elf::Binary;
+use super::sections::MAX_SECTION_BYTES;
+use crate::elf::{Binary, entries};
 
 type Header = FileHeader64<Endianness>;
 
 /// The symbol table and its strings.
 pub fn tables(binary: &Binary) -> Option<(&[Sym64<Endianness>], &[u8])> {
     let endian = Endianness::default();
-    let dynamic = entries::<Dyn64<Endianness>>(binary.data(binary.segment(elf::PT_DYNAMIC)?));
-    let value = |wanted: i64| {
-        let tags = dynamic.iter().map(|it| (it.d_tag.get(endian), it.d_val.get(endian)));
-        tags.take_while(|(tag, _)| *tag != 0).find(|(tag, _)| *tag == wanted).map(|it| it.1)
-    };
     let bytes = |tag| {
-        let rest = binary.bytes_at(value(tag)?);
+        let rest = binary.bytes_at(binary.dynamic_value(tag)?);
         Some(rest.get(..MAX_SECTION_BYTES as usize).unwrap_or(rest))
     };
     // Only the hash tables tell how many symbols there are.
@@ -31,5 +26,6 @@ pub fn tables(binary: &Binary) -> Option<(&[Sym64<Endianness>], &[u8])> {
         ),
     };
     let symbols = entries(bytes(elf::DT_SYMTAB)?).get(..count? as usize)?;
-    Some((symbols, bytes(elf::DT_STRTAB)?.get(..value(elf::DT_STRSZ)? as usize)?))
+    let string_bytes = binary.dynamic_value(elf::DT_STRSZ)? as usize;
+    Some((symbols, bytes(elf::DT_STRTAB)?.get(..string_bytes)?))
 }

@@ -3,10 +3,10 @@
 use std::{cell::OnceCell, ops::Range, task::Poll};
 
 use super::{
-    Debuginfod, Detail, Name, compression,
+    Debuginfod, Detail, Name,
     debuginfod::Download,
     dwarf::Dwarf,
-    go,
+    go, mini_debug_info,
     plt::{self, Stubs},
     sections::Sections,
     symbols::Symbols,
@@ -71,7 +71,7 @@ impl ImageNames {
         let load = || {
             let own = Sections::of(binary.file());
             let debug = debug_file.and_then(|debug| Sections::of(&debug.file));
-            let mini_file = own.as_ref().and_then(compression::mini_debug_info);
+            let mini_file = own.as_ref().and_then(mini_debug_info::unpack);
             let mini = mini_file.as_ref().and_then(Sections::of);
             // Symbols first: if memory is short, they matter more.
             let symbols = Symbols::read(binary, own.iter().chain(&debug).chain(&mini));

@@ -1,6 +1,5 @@
 //! From addresses to names.
 
-mod compression;
 mod debuginfod;
 mod demangle;
 mod dwarf;
@@ -11,6 +10,7 @@ mod image;
 mod kernel;
 mod loaded;
 mod memo;
+mod mini_debug_info;
 pub mod perf_map;
 mod plt;
 mod sections;

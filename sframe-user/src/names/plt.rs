@@ -9,7 +9,8 @@ use object::{
     read::elf::{Rela, SectionHeader, Sym},
 };
 
-use super::sections::{Header, Sections, entries, string_at};
+use super::sections::{Header, Sections, string_at};
+use crate::elf::entries;
 
 const SECTIONS: [&str; 3] = [".plt", ".plt.sec", ".plt.got"];
 

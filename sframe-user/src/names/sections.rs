@@ -11,10 +11,15 @@ use object::{
     read::elf::{FileHeader, SectionHeader},
 };
 
-use crate::memory::{self, Purpose};
+use crate::{
+    file::descriptor_path,
+    memory::{self, Purpose},
+};
 
 /// A sparse file can claim sections of any size at no cost to its owner.
 pub const MAX_SECTION_BYTES: u64 = 1 << 30;
+/// For all the sections of one file together. A few kilobytes can stand for this much.
+pub const MAX_INFLATED_BYTES: u64 = 1 << 30;
 
 pub struct Sections<'a> {
     file: &'a File,
@@ -78,14 +83,4 @@ impl<'a> Sections<'a> {
 pub fn string_at(table: &[u8], offset: u32) -> &[u8] {
     let rest = table.get(offset as usize..).unwrap_or_default();
     &rest[..memchr::memchr(0, rest).unwrap_or(0)]
-}
-
-/// The whole entries of a table.
-pub fn entries<T: object::Pod>(bytes: &[u8]) -> &[T] {
-    object::slice_from_bytes(bytes, bytes.len() / size_of::<T>()).map_or(&[], |(table, _)| table)
-}
-
-/// A path that leads to `file` even once it is deleted, or its mount namespace is gone.
-pub fn descriptor_path(file: &File) -> String {
-    format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file))
 }

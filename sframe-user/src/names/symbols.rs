@@ -8,11 +8,10 @@ use object::{
 
 use super::{
     alias_rank, dynamic, plt,
-    sections::{MAX_SECTION_BYTES, Sections, entries, string_at},
+    sections::{MAX_SECTION_BYTES, Sections, string_at},
 };
-
 use crate::{
-    elf::Binary,
+    elf::{Binary, entries},
     memory::{Purpose, Reservation},
 };
 

@@ -3,10 +3,7 @@
 use foldhash::HashMap;
 
 use super::printable;
-use crate::profile::{Location, Profile, label};
-
-pub const KERNEL_SUFFIX: &str = "_[k]";
-pub const INCOMPLETE_PREFIX: &str = "[incomplete";
+use crate::profile::{Location, Profile, label, mark};
 
 pub fn encode(profile: &Profile) -> Vec<u8> {
     let mut lines: Vec<_> =
@@ -44,9 +41,9 @@ pub fn stacks(profile: &Profile) -> HashMap<String, u64> {
 /// The frames of `location`, outermost first, each after a semicolon.
 fn frames(profile: &Profile, location: &Location) -> String {
     let names = location.lines.iter().rev().map(|it| &profile.functions[it.function as usize].name);
-    let mapping = location.mapping.map(|mapping| &profile.mappings[mapping as usize]);
+    let mapping = profile.mapping_of(location);
     let frames = names.map(|name| match mapping {
-        Some(mapping) if mapping.is_kernel() => format!(";{}{KERNEL_SUFFIX}", field(name)),
+        Some(mapping) if mapping.is_kernel() => format!(";{}{}", field(name), mark::KERNEL),
         Some(_) => format!(";{}", field(name)),
         None => format!(";{}", separable(name)),
     });
@@ -56,10 +53,10 @@ fn frames(profile: &Profile, location: &Location) -> String {
 /// A name that cannot pass for one of the format's own marks either.
 fn field(name: &str) -> String {
     let mut name = separable(name);
-    if name.starts_with(INCOMPLETE_PREFIX) {
+    if name.starts_with(mark::INCOMPLETE) {
         name.insert(0, '_');
     }
-    if name.ends_with(KERNEL_SUFFIX) {
+    if name.ends_with(mark::KERNEL) {
         name.push('_');
     }
     name

@@ -16,6 +16,7 @@ use crate::{
     kernel,
     names::{Namer, is_instrumentation},
     process::{Code, Module},
+    profile::mark,
     stacks::{OwnedSample, Trigger},
 };
 
@@ -182,7 +183,7 @@ fn write_frames(
     out: &mut impl Write,
 ) -> io::Result<()> {
     for frame in frames.iter().flat_map(|frames| frames.iter()) {
-        write!(out, "    {}{}", frame.function, if frame.kernel { "_[k]" } else { "" })?;
+        write!(out, "    {}{}", frame.function, if frame.kernel { mark::KERNEL } else { "" })?;
         match (&frame.file, frame.line) {
             (Some(file), Some(line)) => {
                 writeln!(out, "  {file}:{line}{}", if frame.inlined { " (inlined)" } else { "" })?
@@ -192,7 +193,7 @@ fn write_frames(
         }
     }
     if let Some(stop) = stop {
-        writeln!(out, "    [incomplete: {stop}]")?;
+        writeln!(out, "    {}", mark::incomplete(stop))?;
     }
     writeln!(out)
 }

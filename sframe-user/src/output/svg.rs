@@ -8,8 +8,8 @@ use inferno::flamegraph::{
     color::{Color, PaletteMap},
 };
 
-use super::folded::{self, INCOMPLETE_PREFIX, KERNEL_SUFFIX};
-use crate::profile::Profile;
+use super::folded;
+use crate::profile::{Profile, mark};
 
 /// inferno refuses to draw nothing.
 const NO_SAMPLES: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
@@ -63,10 +63,10 @@ pub fn encode(profile: &Profile) -> io::Result<Vec<u8>> {
 fn palette(frames: HashSet<&str>) -> PaletteMap {
     let mut palette = PaletteMap::default();
     for frame in frames {
-        if frame.ends_with(KERNEL_SUFFIX) {
+        if frame.ends_with(mark::KERNEL) {
             let shade = (xxhash_rust::xxh3::xxh3_64(frame.as_bytes()) % 50) as u8;
             palette.insert(frame, Color { r: 100 + shade, g: 160 + shade, b: 245 });
-        } else if frame.starts_with(INCOMPLETE_PREFIX) {
+        } else if frame.starts_with(mark::INCOMPLETE) {
             palette.insert(frame, Color { r: 190, g: 190, b: 190 });
         }
     }

@@ -55,7 +55,7 @@ impl Location {
 
     fn confirm(binary: &Binary, address: u64) -> Option<Self> {
         let pointer = address.to_le_bytes();
-        let relocated = relocations(binary).filter(|(_, value)| *value == address);
+        let relocated = binary.relocated_pointers().filter(|(_, value)| *value == address);
         let in_place = occurrences(binary, elf::PF_W, &pointer);
         relocated.map(|(at, _)| at).chain(in_place).take(MAX_CANDIDATES).find_map(|module| {
             let words = words_at(binary, module);
@@ -89,26 +89,10 @@ fn occurrences<'a>(binary: &'a Binary, flags: u32, needle: &'a [u8]) -> impl Ite
 fn words_at(binary: &Binary, address: u64) -> [u64; WORDS] {
     let bytes = binary.bytes_at(address);
     let mut words = array::from_fn(|index| u64_at(bytes, index * 8).unwrap_or(0));
-    for (at, value) in relocations(binary) {
+    for (at, value) in binary.relocated_pointers() {
         if let Some(word) = words.get_mut((at.wrapping_sub(address) / 8) as usize) {
             *word = value;
         }
     }
     words
-}
-
-/// The addresses and values of pointers within the file. Some linkers leave zeros in their place.
-fn relocations(binary: &Binary) -> impl Iterator<Item = (u64, u64)> {
-    let dynamic = binary.segment(elf::PT_DYNAMIC).map_or(&[][..], |extent| binary.data(extent));
-    let value_of = |tag| {
-        let mut entries = dynamic.as_chunks::<16>().0.iter();
-        u64_at(entries.find(|entry| u64_at(*entry, 0) == Some(tag as u64))?, 8)
-    };
-    let entries = value_of(elf::DT_RELA).zip(value_of(elf::DT_RELASZ));
-    let entries = entries.and_then(|(at, size)| binary.bytes_at(at).get(..size as usize));
-    entries.unwrap_or_default().as_chunks::<24>().0.iter().filter_map(|entry| {
-        let kind = u32::try_from(u64_at(entry, 8)?).ok()?;
-        matches!(kind, elf::R_X86_64_RELATIVE | elf::R_AARCH64_RELATIVE)
-            .then_some((u64_at(entry, 0)?, u64_at(entry, 16)?))
-    })
 }

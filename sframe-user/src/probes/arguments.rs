@@ -97,7 +97,12 @@ pub fn of_usdt(machine: Machine, arguments: &str, argument: usize) -> Result<Pro
             ..located
         })
     };
-    read().with_context(|| format!("arg{argument} is at {text:?}, which is not a register, a constant, or an offset from a register"))
+    read().with_context(|| {
+        format!(
+            "arg{argument} is at {text:?}, which is not a register, a constant, \
+             or an offset from a register"
+        )
+    })
 }
 
 fn register(machine: Machine, name: &str) -> Option<Register> {

@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    os::unix::fs::{MetadataExt as _, OpenOptionsExt as _},
+    os::unix::fs::MetadataExt as _,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -10,8 +10,7 @@ use std::{
 use anyhow::{Context as _, Result, ensure};
 use sframe_common::arch::HOST;
 
-use crate::user::Invoker;
-use crate::{elf::Binary, process};
+use crate::{elf::Binary, file::open_at_once, process, user::Invoker};
 
 /// What is known of the target before it is traced.
 #[derive(Default)]
@@ -33,8 +32,7 @@ pub fn find(name: &str, viewpoint: &Viewpoint) -> Result<Vec<Binary>> {
         let path = if name.contains('/') { Some(name.into()) } else { search(name, viewpoint) };
         let path = path
             .with_context(|| format!("no library or program is called {name:?}: give its path"))?;
-        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(&path);
-        files.push(file.with_context(|| format!("cannot open {path:?}"))?);
+        files.push(open_at_once(&path).with_context(|| format!("cannot open {path:?}"))?);
     }
     let identity = |file: &File| file.metadata().map(|found| (found.dev(), found.ino())).ok();
     files.sort_by_key(identity);
@@ -70,7 +68,7 @@ fn search(name: &str, viewpoint: &Viewpoint) -> Option<PathBuf> {
             .lines()
             .filter_map(|line| Some(Path::new(line.split_once("=> ")?.1.split(" (0x").next()?)));
         let is_ours = |path: &Path| {
-            File::open(path)
+            open_at_once(path)
                 .is_ok_and(|file| Binary::open(file).is_ok_and(|it| it.arch() == Some(HOST)))
         };
         paths.find(|path| is_called(path, name) && is_ours(path)).map(Path::to_owned)

@@ -4,6 +4,9 @@ use std::{fmt, str::FromStr};
 
 use crate::output::printable;
 
+const FORMS: &str = "write uprobe:FILE:SYMBOL, usdt:FILE:PROVIDER:NAME, tracepoint:GROUP:NAME \
+                     or kprobe:FUNCTION";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Spelling {
     Uprobe { file: String, symbol: String },
@@ -22,17 +25,23 @@ impl FromStr for Spelling {
         let is_word = |part: &str| {
             part.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-.".contains(letter))
         };
-        match (kind, &parts[..]) {
+        let spelling = match (kind, &parts[..]) {
             _ if parts.contains(&"") => None,
-            ("uprobe", &[file, symbol]) => Some(Self::Uprobe { file: file.into(), symbol: symbol.into() }),
-            ("usdt", &[file, provider, name]) => Some(Self::Usdt { file: file.into(), provider: provider.into(), name: name.into() }),
+            ("uprobe", &[file, symbol]) => {
+                Some(Self::Uprobe { file: file.into(), symbol: symbol.into() })
+            }
+            ("usdt", &[file, provider, name]) => {
+                Some(Self::Usdt { file: file.into(), provider: provider.into(), name: name.into() })
+            }
             ("tracepoint", &[group, name]) if is_word(group) && is_word(name) => {
                 Some(Self::Tracepoint { group: group.into(), name: name.into() })
             }
-            ("kprobe", &[function]) if is_word(function) => Some(Self::Kprobe { function: function.into() }),
+            ("kprobe", &[function]) if is_word(function) => {
+                Some(Self::Kprobe { function: function.into() })
+            }
             _ => None,
-        }
-        .ok_or("write uprobe:FILE:SYMBOL, usdt:FILE:PROVIDER:NAME, tracepoint:GROUP:NAME or kprobe:FUNCTION")
+        };
+        spelling.ok_or(FORMS)
     }
 }
 

@@ -49,7 +49,8 @@ pub fn uprobe(binaries: &[Binary], place: &str, argument: Option<usize>) -> Resu
             addresses.retain(|address| !functions.is_chooser(binary, *address));
             ensure!(
                 found == 0 || !addresses.is_empty(),
-                "{symbol} only chooses an implementation for this CPU, once: trace that implementation by name or address"
+                "{symbol} only chooses an implementation for this CPU, once: \
+                 trace that implementation by name or address"
             );
         }
         if addresses.is_empty() {

@@ -10,6 +10,8 @@ use std::{
 use foldhash::HashMap;
 use sframe_common::record::SampleHeader;
 
+use crate::file::descriptor_path;
+
 /// A cache that reaches this size starts afresh.
 const MAX_CACHED: usize = 4096;
 const CONTAINER_ID_DIGITS: usize = 64;
@@ -68,17 +70,12 @@ impl Cgroups {
             self.by_process.clear();
         }
         if id == 0 {
-            let path =
-                || memberships(pid).into_iter().find(|(is_v2, _)| *is_v2).unwrap_or_default().1;
-            return self
-                .by_process
-                .entry((pid, sample.stamp))
-                .or_insert_with(|| Placement::at(&path()));
+            let placement = || Placement::at(&v2_membership(pid).unwrap_or_default());
+            return self.by_process.entry((pid, sample.stamp)).or_insert_with(placement);
         }
         let unified = self.by_id.entry(id).or_insert_with(|| {
             let by_id = self.mount.as_ref().and_then(|(path, mount)| path_of_id(path, mount, id));
-            let by_process = || Some(memberships(pid).into_iter().find(|(is_v2, _)| *is_v2)?.1);
-            Placement::at(&by_id.or_else(by_process).unwrap_or_default())
+            Placement::at(&by_id.or_else(|| v2_membership(pid)).unwrap_or_default())
         });
         if !self.has_v1 || unified.container_id.is_some() {
             return unified;
@@ -102,6 +99,10 @@ fn memberships(pid: u32) -> Vec<(bool, String)> {
     String::from_utf8_lossy(&lines).lines().filter_map(membership).collect()
 }
 
+fn v2_membership(pid: u32) -> Option<String> {
+    memberships(pid).into_iter().find_map(|(is_v2, path)| is_v2.then_some(path))
+}
+
 /// A cgroup's id is also its file handle. Unlike `/proc`, that works after the process has exited.
 fn path_of_id(mount_path: &Path, mount: &File, id: u64) -> Option<String> {
     const FILEID_KERNFS: i32 = 0xfe;
@@ -119,7 +120,7 @@ fn path_of_id(mount_path: &Path, mount: &File, id: u64) -> Option<String> {
             libc::syscall(libc::SYS_open_by_handle_at, mount.as_raw_fd(), &raw const handle, flags);
         (opened >= 0).then(|| OwnedFd::from_raw_fd(opened as i32))?
     };
-    let path = fs::read_link(format!("/proc/self/fd/{}", folder.as_raw_fd())).ok()?;
+    let path = fs::read_link(descriptor_path(&folder)).ok()?;
     Some(format!("/{}", path.strip_prefix(mount_path).ok()?.to_string_lossy()))
 }
 

@@ -123,8 +123,7 @@ impl DebugFile {
 
 fn installed_path(build_id: &[u8]) -> Option<PathBuf> {
     let (first, rest) = build_id.split_first().filter(|(_, rest)| rest.len() < 64)?;
-    let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
-    Some(format!("{SYSTEM_FOLDER}/.build-id/{first:02x}/{rest}.debug").into())
+    Some(format!("{SYSTEM_FOLDER}/.build-id/{first:02x}/{}.debug", hex::encode(rest)).into())
 }
 
 fn supplement(binary: &Binary, root: &Root, folder: &Path) -> Option<DebugFile> {

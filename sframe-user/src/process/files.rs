@@ -63,13 +63,12 @@ impl OpenFile {
     }
 
     fn is_current(&self, mapped: &Mapped) -> bool {
-        self.held.as_ref().is_some_and(|(file, opened)| {
-            self.module.is_none()
-                || (Stamp::of_file(file) == *opened
- // The image may have been read from an equal file, which can change by itself.
- && self.image().is_none_or(Image::is_unchanged)
-                    && file.metadata().is_ok_and(|found| !locate::is_written_after(&found, mapped)))
-        })
+        let Some((file, opened)) = &self.held else { return false };
+        // The image may have been read from an equal file, which can change by itself.
+        self.module.is_none()
+            || (Stamp::of_file(file) == *opened
+                && self.image().is_none_or(Image::is_unchanged)
+                && file.metadata().is_ok_and(|found| !locate::is_written_after(&found, mapped)))
     }
 }
 

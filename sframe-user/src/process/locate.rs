@@ -7,13 +7,10 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use rustix::{
-    fs::{FsWord, Mode},
-    time::ClockId,
-};
+use rustix::fs::{FsWord, Mode};
 
 use super::root::{self, HANDLE, Root};
-use crate::kernel::events::Mapped;
+use crate::kernel::{self, events::Mapped};
 
 /// Opens the mapped file and no other. `viewers` are threads that may have it mapped, or that may
 /// share the process's root.
@@ -66,9 +63,7 @@ fn is_layered(handle: &File) -> bool {
 /// The same inode can have new content: it was overwritten, or its number was reused.
 pub fn is_written_after(found: &Metadata, mapped: &Mapped) -> bool {
     let Some(mapped_at) = mapped.time else { return false };
-    let monotonic =
-        Duration::try_from(rustix::time::clock_gettime(ClockId::Monotonic)).unwrap_or_default();
-    let age = monotonic.saturating_sub(Duration::from_nanos(mapped_at));
+    let age = Duration::from_nanos(kernel::now().saturating_sub(mapped_at));
     // A time in the future comes from another machine's clock, and proves nothing.
     found.modified().is_ok_and(|written| {
         SystemTime::now().duration_since(written).is_ok_and(|since| since < age)

@@ -1,7 +1,7 @@
 //! Finds the file in which a JIT compiler lists its functions.
 
 use std::{
-    fs::{self, File},
+    fs::File,
     os::unix::fs::MetadataExt as _,
     path::Path,
     time::{Duration, SystemTime},
@@ -9,7 +9,11 @@ use std::{
 
 use rustix::time::ClockId;
 
-use super::{Root, root};
+use super::{
+    Root,
+    procfs::{Status, start_of},
+    root,
+};
 
 /// Files are dated by a clock that can be this far behind.
 const CLOCK_TICK: Duration = Duration::from_millis(10);
@@ -29,18 +33,13 @@ pub struct PerfMapPlace {
 
 impl PerfMapPlace {
     pub fn of_thread(tid: u32) -> Option<Self> {
-        let status = fs::read(format!("/proc/{tid}/status")).ok()?;
-        let status = String::from_utf8_lossy(&status);
-        let numbers = |field| -> Option<Vec<u32>> {
-            let line = status.lines().find_map(|line| line.strip_prefix(field))?;
-            line.split_ascii_whitespace().map(|number| number.parse().ok()).collect()
-        };
-        let pids = numbers("NStgid:").or_else(|| numbers("Tgid:"))?;
+        let status = Status::of(tid)?;
+        let pids = status.numbers("NStgid:").or_else(|| status.numbers("Tgid:"))?;
         Some(Self {
             folder: Root::of_thread(tid)?.narrowed_to(Path::new("/tmp"))?,
             pid: *pids.first()?,
             own_pid: *pids.last()?,
-            users: numbers("Uid:")?,
+            users: status.numbers("Uid:")?,
             start: start_of(*pids.first()?)?,
         })
     }
@@ -70,10 +69,4 @@ impl PerfMapPlace {
             Duration::from_secs(self.start) / rustix::param::clock_ticks_per_second() as u32;
         now.checked_sub(uptime.saturating_sub(start))
     }
-}
-
-fn start_of(pid: u32) -> Option<u64> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let after_name = str::from_utf8(&stat[memchr::memrchr(b')', &stat)? + 1..]).ok()?;
-    after_name.split_ascii_whitespace().nth(19)?.parse().ok()
 }

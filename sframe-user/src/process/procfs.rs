@@ -1,6 +1,6 @@
 //! Reads `/proc`, for processes that began before we did. Names there are bytes, not text.
 
-use std::{ffi::OsStr, fs, os::unix::ffi::OsStrExt as _};
+use std::{ffi::OsStr, fs, os::unix::ffi::OsStrExt as _, str::FromStr};
 
 use anyhow::{Context as _, Result};
 use foldhash::{HashMap, HashSet};
@@ -17,11 +17,34 @@ fn numbered_entries(folder: &str) -> impl Iterator<Item = u32> + use<> {
         .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
 }
 
+/// `/proc/ID/status`.
+pub struct Status(String);
+
+impl Status {
+    pub fn of(id: u32) -> Option<Self> {
+        Some(Self(String::from_utf8_lossy(&fs::read(format!("/proc/{id}/status")).ok()?).into()))
+    }
+
+    pub fn numbers(&self, field: &str) -> Option<Vec<u32>> {
+        let line = self.0.lines().find_map(|line| line.strip_prefix(field))?;
+        line.split_ascii_whitespace().map(|number| number.parse().ok()).collect()
+    }
+}
+
 fn status_field(pid: u32, field: &str) -> Option<u32> {
-    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
-    String::from_utf8_lossy(&status)
-        .lines()
-        .find_map(|line| line.strip_prefix(field)?.trim().parse().ok())
+    Status::of(pid)?.numbers(field)?.pop()
+}
+
+/// A field of `/proc/PID/stat` that follows the name, by its number in proc(5).
+fn stat_field<T: FromStr>(pid: u32, number: usize) -> Option<T> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let after_name = str::from_utf8(&stat[memchr::memrchr(b')', &stat)? + 1..]).ok()?;
+    after_name.split_ascii_whitespace().nth(number - 3)?.parse().ok()
+}
+
+/// In ticks since boot.
+pub fn start_of(pid: u32) -> Option<u64> {
+    stat_field(pid, 22)
 }
 
 /// The PID of the running process that has this PID or thread id.
@@ -33,9 +56,8 @@ fn process_of_thread(id: u32) -> Result<u32> {
 
 /// False also for a zombie, unless it is only the main thread that has exited.
 fn is_running(pid: u32) -> bool {
-    let Ok(stat) = fs::read(format!("/proc/{pid}/stat")) else { return false };
-    let state = memchr::memrchr(b')', &stat).and_then(|name_end| stat.get(name_end + 2));
-    !matches!(state, Some(b'Z' | b'X')) || status_field(pid, "Threads:") > Some(1)
+    let Some(state) = stat_field(pid, 3) else { return false };
+    !matches!(state, 'Z' | 'X') || status_field(pid, "Threads:") > Some(1)
 }
 
 /// Brings processes and their descendants into scope. The fork hook must be attached already.
@@ -97,7 +119,7 @@ pub fn executable_mappings(pid: u32) -> Option<Vec<Mapped>> {
         )
     };
     // Once the main thread has exited, only the others show the mappings.
-    read(pid).or_else(|| numbered_entries(&format!("/proc/{pid}/task")).find_map(read))
+    read(pid).or_else(|| threads(pid).find_map(read))
 }
 
 /// Parses `start-end permissions offset major:minor inode   path`.
@@ -138,6 +160,6 @@ pub fn own_vdso() -> Option<&'static [u8]> {
 }
 
 /// Fails if one of them does not exist.
-pub fn processes_of_threads(ids: &[u32]) -> anyhow::Result<Vec<u32>> {
+pub fn processes_of_threads(ids: &[u32]) -> Result<Vec<u32>> {
     ids.iter().map(|id| process_of_thread(*id)).collect()
 }

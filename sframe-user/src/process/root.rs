@@ -1,12 +1,10 @@
 //! Opens files under a root that a hostile process may control.
 
-use std::{
-    fs::File,
-    os::fd::{AsRawFd as _, OwnedFd},
-    path::Path,
-};
+use std::{fs::File, os::fd::OwnedFd, path::Path};
 
 use rustix::fs::{AtFlags, FsWord, Mode, OFlags, ResolveFlags, StatxFlags};
+
+use crate::file::{descriptor_path, open_at_once};
 
 /// A handle that reads nothing, so a FIFO or a device in a file's place cannot block or act.
 pub const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
@@ -66,8 +64,5 @@ pub fn open_regular(handle: &File) -> Option<File> {
     {
         return None;
     }
-    // Without NONBLOCK, a lease on the file would hold us up.
-    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
-    let path = format!("/proc/self/fd/{}", handle.as_raw_fd());
-    rustix::fs::open(path, flags, Mode::empty()).ok().map(File::from)
+    open_at_once(descriptor_path(handle)).ok()
 }

@@ -2,6 +2,7 @@
 
 mod filter;
 mod intake;
+mod mappings;
 mod measure;
 mod merge;
 mod model;
@@ -17,7 +18,7 @@ pub use measure::Measure;
 pub use merge::Merger;
 pub use model::{
     Frame, Function, Label, LabelValue, Line, Location, Mapping, Moment, Profile, Sample,
-    ValueType, label,
+    ValueType, label, mark,
 };
 pub use recorder::{Recorder, Timing};
 pub use slicer::Slicer;

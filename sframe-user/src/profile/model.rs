@@ -24,6 +24,22 @@ pub mod label {
     pub const WORKLOAD: &str = "workload";
 }
 
+/// What text adds to frames.
+pub mod mark {
+    pub const KERNEL: &str = "_[k]";
+    pub const INCOMPLETE: &str = "[incomplete";
+
+    /// The name of the outermost frame of a stack that is cut short.
+    pub fn incomplete(reason: &str) -> String {
+        format!("{INCOMPLETE}: {reason}]")
+    }
+
+    /// Undoes [`incomplete`].
+    pub fn reason(name: &str) -> Option<&str> {
+        name.strip_prefix(INCOMPLETE)?.strip_prefix(": ")?.strip_suffix(']')
+    }
+}
+
 /// Tables refer to each other by index. All text in them is untrusted.
 pub struct Profile {
     pub start: SystemTime,
@@ -76,14 +92,22 @@ impl Profile {
     /// Leaf first.
     pub fn frames(&self, sample: &Sample) -> impl DoubleEndedIterator<Item = Frame<'_>> {
         sample.locations.iter().flat_map(move |at| {
-            let Location { mapping, lines, .. } = &self.locations[*at as usize];
-            lines.iter().map(move |line| Frame {
+            let location = &self.locations[*at as usize];
+            location.lines.iter().map(move |line| Frame {
                 function: &self.functions[line.function as usize],
                 line: line.line,
-                is_code: mapping.is_some(),
-                is_kernel: mapping.is_some_and(|it| self.mappings[it as usize].is_kernel()),
+                is_code: location.mapping.is_some(),
+                is_kernel: self.is_in_kernel(location),
             })
         })
+    }
+
+    pub fn mapping_of(&self, location: &Location) -> Option<&Mapping> {
+        location.mapping.map(|at| &self.mappings[at as usize])
+    }
+
+    pub fn is_in_kernel(&self, location: &Location) -> bool {
+        self.mapping_of(location).is_some_and(Mapping::is_kernel)
     }
 
     pub fn shows_time(&self) -> bool {
@@ -193,6 +217,11 @@ pub struct Mapping {
 impl Mapping {
     /// The name under which perf and pprof know the kernel.
     pub const KERNEL: &str = "[kernel.kallsyms]";
+
+    /// For code whose layout is not known.
+    pub fn of_everything(path: String) -> Self {
+        Self { path, build_id: String::new(), addresses: 0..u64::MAX, file_offset: 0 }
+    }
 
     pub fn is_kernel(&self) -> bool {
         self.path == Self::KERNEL

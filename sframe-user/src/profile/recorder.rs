@@ -1,7 +1,6 @@
 //! Names the intake's locations, and makes a profile of its counts.
 
 use std::{
-    cmp::Reverse,
     sync::{
         Arc,
         mpsc::{self, Receiver},
@@ -15,7 +14,7 @@ use indexmap::IndexSet;
 use super::{
     Function, Intake, Label, LabelValue, Line, Location, Mapping, Measure, Moment, Profile, Sample,
     intake::{Counts, Message, Thread},
-    label,
+    label, mappings, mark,
 };
 use crate::{
     names::{Debuginfod, Detail, Name, Namer, is_instrumentation},
@@ -122,7 +121,7 @@ impl Recorder {
             functions: self.functions.into_iter().collect(),
             mappings: self.mappings.into_iter().collect(),
         };
-        put_main_program_first(&mut profile);
+        mappings::put_main_program_first(&mut profile);
         profile
     }
 
@@ -175,7 +174,7 @@ impl Recorder {
                 self.add_location(Some(mapping), address, Vec::new());
             }
             Message::Incomplete(stop) => {
-                let name = Name::placeholder(&format!("[incomplete: {}]", stop.name()));
+                let name = Name::placeholder(&mark::incomplete(stop.name()));
                 self.add_location(None, 0, vec![name]);
             }
             Message::Done(counts) => self.counts = *counts,
@@ -186,7 +185,7 @@ impl Recorder {
         let known = self.known_mappings.entry(module.id).or_default();
         let has_it = |index: &u32| self.mappings[*index as usize].addresses.contains(&address);
         known.iter().copied().find(has_it).unwrap_or_else(|| {
-            let mapping = mapping(module, address);
+            let mapping = mappings::around(module, address);
             // An address outside a file's segments gets a mapping of everything.
             let is_exact =
                 mapping.addresses.end != u64::MAX || !matches!(module.code, Code::File(_));
@@ -208,34 +207,6 @@ impl Recorder {
         });
         lines.collect()
     }
-}
-
-fn mapping(module: &Module, address: u64) -> Mapping {
-    let mut mapping = Mapping {
-        path: module.path.to_string_lossy().into_owned(),
-        build_id: String::new(),
-        addresses: 0..u64::MAX,
-        file_offset: 0,
-    };
-    match &module.code {
-        Code::File(image) => {
-            let binary = image.tables.binary();
-            let read = || {
-                let build_id = binary.build_id().unwrap_or_default().iter();
-                Some((build_id.map(|byte| format!("{byte:02x}")).collect(), binary.code_segments()))
-            };
-            let (build_id, segments) =
-                image.opened.while_unchanged(binary.file(), read).unwrap_or_default();
-            mapping.build_id = build_id;
-            if let Some(segment) = segments.into_iter().find(|it| it.addresses.contains(&address)) {
-                mapping.addresses = segment.addresses;
-                mapping.file_offset = segment.file_offset;
-            }
-        }
-        Code::Kernel => mapping.path = Mapping::KERNEL.to_owned(),
-        Code::Unreadable | Code::Generated | Code::Probe | Code::Unknown => {}
-    }
-    mapping
 }
 
 /// Sorts them too, since a wait is counted when it ends.
@@ -269,33 +240,4 @@ fn labels(counts: &Counts, thread: Thread, measure: &Measure) -> Arc<[Label]> {
         .chain(kind)
         .filter_map(|(key, value)| Some(Label { key: key.to_owned(), value: value? }))
         .collect()
-}
-
-/// The main program is the file, other than a library, that is on the stack in the most samples.
-fn put_main_program_first(profile: &mut Profile) {
-    let mut weights = vec![0; profile.mappings.len()];
-    let mut last_counted = vec![None; profile.mappings.len()];
-    for (index, sample) in profile.samples.iter().enumerate() {
-        let locations = sample.locations.iter().map(|&at| &profile.locations[at as usize]);
-        for mapping in locations.filter_map(|location| location.mapping) {
-            if last_counted[mapping as usize].replace(index) != Some(index) {
-                weights[mapping as usize] += sample.weight();
-            }
-        }
-    }
-    let main = (0..weights.len()).min_by_key(|&index| {
-        let path = &profile.mappings[index].path;
-        let name = path.rsplit('/').next().unwrap_or(path);
-        let is_library = name.ends_with(".so") || name.contains(".so.");
-        (path.starts_with('['), is_library, Reverse(weights[index]))
-    });
-    let Some(main) = main else { return };
-    profile.mappings.swap(0, main);
-    for mapping in profile.locations.iter_mut().filter_map(|location| location.mapping.as_mut()) {
-        if *mapping == 0 {
-            *mapping = main as u32;
-        } else if *mapping == main as u32 {
-            *mapping = 0;
-        }
-    }
 }

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexSet;
 
-use super::{LabelValue, Profile, Sample, label};
+use super::{Profile, Sample, label, mark};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Total {
@@ -33,9 +33,7 @@ impl<'a> Calls<'a> {
     pub fn of(profile: &'a Profile) -> Self {
         let mut names = IndexSet::default();
         let by_location = profile.locations.iter().map(|location| {
-            let is_kernel =
-                location.mapping.is_some_and(|at| profile.mappings[at as usize].is_kernel());
-            let suffix = if is_kernel { "_[k]" } else { "" };
+            let suffix = if profile.is_in_kernel(location) { mark::KERNEL } else { "" };
             let functions =
                 location.lines.iter().map(|it| &profile.functions[it.function as usize]);
             functions.map(|it| names.insert_full(format!("{}{suffix}", it.name)).0).collect()
@@ -99,6 +97,18 @@ impl<'a> Calls<'a> {
 }
 
 impl Profile {
+    /// The weight of each file's code that has no name, where it is the innermost user frame.
+    pub fn unnamed_code(&self) -> Ranking {
+        rank(self.samples.iter().filter_map(|sample| {
+            let mut stack = sample.locations.iter().map(|&at| &self.locations[at as usize]);
+            let leaf = stack.find(|location| !self.is_in_kernel(location))?;
+            let path = &*self.mapping_of(leaf)?.path;
+            let name = &self.functions[leaf.lines.last()?.function as usize].name;
+            let offset = name.strip_prefix(path.rsplit_once('/')?.1)?;
+            offset.starts_with("+0x").then(|| (path, sample.weight()))
+        }))
+    }
+
     /// The weight of each thread name.
     pub fn threads(&self) -> Ranking {
         rank(
@@ -120,8 +130,8 @@ fn rank<'a>(weights: impl IntoIterator<Item = (&'a str, u64)>) -> Ranking {
 
 fn process(sample: &Sample) -> String {
     let name = sample.text_label(label::PROCESS).unwrap_or_default();
-    match sample.labels.iter().find(|it| it.key == label::PID).map(|it| &it.value) {
-        Some(LabelValue::Number(pid)) => format!("{pid} {name}"),
-        _ => format!("- {name}"),
+    match sample.number_label(label::PID) {
+        Some(pid) => format!("{pid} {name}"),
+        None => format!("- {name}"),
     }
 }

@@ -4,7 +4,6 @@ use std::{
     io::{Read as _, Write as _},
     net::IpAddr,
     path::{Path, PathBuf},
-    sync::Arc,
     time::{Duration, SystemTime},
 };
 
@@ -13,7 +12,7 @@ use flate2::{Compression, write::GzEncoder};
 use ureq::{
     Agent, Proxy,
     http::{Request, StatusCode, Uri, header},
-    tls::{self, PemItem, RootCerts, TlsConfig},
+    tls::{self, PemItem, RootCerts},
 };
 
 use super::{
@@ -21,7 +20,7 @@ use super::{
     credentials::{Secrets, read_file},
     retry,
 };
-use crate::output::printable;
+use crate::{http, output::printable};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 const MAX_REPLY_BYTES: u64 = 64 << 10;
@@ -131,18 +130,12 @@ fn is_loopback(url: &Uri) -> bool {
 }
 
 fn agent(url: &Uri, ca_file: Option<&Path>) -> Result<Agent> {
-    #[allow(deprecated, reason = "ring lacks post-quantum keys, but is quick to build")]
-    let tls = TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
-        .root_certs(ca_file.map_or(Ok(RootCerts::PlatformVerifier), certificates)?);
-    let config = Agent::config_builder()
-        .tls_config(tls.build())
+    let config = http::client(ca_file.map_or(Ok(RootCerts::PlatformVerifier), certificates)?)
         .proxy(if is_loopback(url) { None } else { Proxy::try_from_env() })
         // A redirect would take the secrets and the profile to a server that nobody named.
         .max_redirects(0)
         .http_status_as_error(false)
-        .timeout_global(Some(TIME_LIMIT))
-        .user_agent(concat!("sframe/", env!("CARGO_PKG_VERSION")));
+        .timeout_global(Some(TIME_LIMIT));
     Ok(config.build().into())
 }
 

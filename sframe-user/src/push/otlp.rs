@@ -200,8 +200,7 @@ impl<'a> Dictionary<'a> {
         });
         let location_table = locations.finish(|at| {
             let location = &profile.locations[at as usize];
-            let mapping = location.mapping.map(|at| &profile.mappings[at as usize]);
-            let kind = if mapping.is_some_and(Mapping::is_kernel) { "kernel" } else { "native" };
+            let kind = if profile.is_in_kernel(location) { "kernel" } else { "native" };
             let lines = location.lines.iter().map(|line| proto::Line {
                 function_index: functions.index(line.function),
                 line: line.line.into(),

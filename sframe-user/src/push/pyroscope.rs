@@ -9,7 +9,7 @@ use sframe_common::stop::Stop;
 use super::parts::{content_id, origin};
 use crate::{
     output::{pprof, printable},
-    profile::{Function, Line, Location, Merger, Profile, Sample, label},
+    profile::{Function, Line, Location, Merger, Profile, Sample, label, mark},
 };
 
 const MAX_FRAMES: usize = 1000;
@@ -98,7 +98,7 @@ fn cut_deep_stacks(profile: &mut Profile) {
     if any {
         let lines = vec![Line { function: profile.functions.len() as u32, line: 0 }];
         profile.locations.push(Location { mapping: None, address: 0, lines });
-        profile.functions.push(Function::named(format!("[incomplete: {}]", Stop::TooDeep.name())));
+        profile.functions.push(Function::named(mark::incomplete(Stop::TooDeep.name())));
     }
 }
 

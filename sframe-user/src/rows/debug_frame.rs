@@ -1,10 +1,9 @@
 //! Finds functions in `.debug_frame`. It has no index and may be compressed, so it is read only
 //! once the other tables have left code uncovered.
 
-use std::{io::Read, ops::Range, sync::OnceLock};
+use std::{ops::Range, sync::OnceLock};
 
-use gimli::{BaseAddresses, RunTimeEndian};
-use object::{Endianness, elf};
+use gimli::BaseAddresses;
 use sframe_common::{
     arch::{Arch, Machine},
     rule::Source,
@@ -16,7 +15,7 @@ use super::{
     source::{self, Function, RuleSource},
 };
 use crate::{
-    elf::{Binary, Extent},
+    elf::{Binary, Extent, Packed},
     memory::Held,
 };
 
@@ -43,12 +42,8 @@ impl DebugFrame {
     fn read(&self, binary: &Binary) -> Option<Contents> {
         let section = *binary.sections(".debug_frame").first()?;
         let extent = Some(section.extent).filter(|extent| is_within_limit(extent.size))?;
-        let decompressed = if section.is_compressed {
-            let endian = if binary.is_big_endian() { Endianness::Big } else { Endianness::Little };
-            Some(decompress(binary.data(extent), endian)?)
-        } else {
-            None
-        };
+        let decompressed =
+            if section.is_compressed { Some(decompress(&binary.packed(&section)?)?) } else { None };
         let bytes = decompressed.as_deref().unwrap_or(binary.data(extent));
         // The index is smaller than the frames.
         let index = Held::for_stacks(bytes.len() as u64, || self.open(binary, bytes).index());
@@ -56,9 +51,7 @@ impl DebugFrame {
     }
 
     fn open<'a>(&self, binary: &Binary, bytes: &'a [u8]) -> Frames<'a> {
-        let endian =
-            if binary.is_big_endian() { RunTimeEndian::Big } else { RunTimeEndian::Little };
-        let mut section = gimli::DebugFrame::new(bytes, endian);
+        let mut section = gimli::DebugFrame::new(bytes, binary.byte_order());
         section.set_address_size(8);
         if self.arch.machine == Machine::Aarch64 {
             section.set_vendor(gimli::Vendor::AArch64);
@@ -101,35 +94,8 @@ fn is_within_limit(bytes: u64) -> bool {
     bytes <= MAX_BYTES
 }
 
-/// The output grows as it is produced, so a false size costs nothing.
-fn decompress(section: &[u8], endian: Endianness) -> Option<Held<u8>> {
-    let (header, data) = object::from_bytes::<elf::CompressionHeader64<_>>(section).ok()?;
-    let size = Some(header.ch_size.get(endian)).filter(|size| is_within_limit(*size))?;
-    let decoder: Box<dyn Read> = match header.ch_type.get(endian) {
-        elf::ELFCOMPRESS_ZLIB => Box::new(flate2::bufread::ZlibDecoder::new(data)),
-        elf::ELFCOMPRESS_ZSTD => Box::new(zstd::Decoder::with_buffer(data).ok()?),
-        _ => return None,
-    };
-    let bytes = Held::for_stacks(size, || {
-        let mut bytes = Vec::new();
-        decoder.take(size + 1).read_to_end(&mut bytes).map_or(Vec::new(), |_| bytes)
-    });
-    (bytes.len() as u64 == size).then_some(bytes)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_false_size_is_refused() {
-        let section = |size: u64| {
-            let header = [elf::ELFCOMPRESS_ZSTD.into(), size, 8].map(u64::to_le_bytes).concat();
-            [header, zstd::encode_all(&[7; 100][..], 0).unwrap()].concat()
-        };
-        assert_eq!(decompress(&section(100), Endianness::Little).as_deref(), Some(&[7; 100][..]));
-        for size in [0, 99, 101, MAX_BYTES, u64::MAX] {
-            assert!(decompress(&section(size), Endianness::Little).is_none(), "{size}");
-        }
-    }
+fn decompress(packed: &Packed) -> Option<Held<u8>> {
+    let size = Some(packed.size).filter(|size| is_within_limit(*size))?;
+    let bytes = Held::for_stacks(size, || packed.inflate().unwrap_or_default());
+    (!bytes.is_empty()).then_some(bytes)
 }

@@ -36,8 +36,7 @@ const USUAL_HEADER: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
 
 impl EhFrame {
     pub fn find(binary: &Binary, arch: Arch) -> Self {
-        let endian =
-            if binary.is_big_endian() { RunTimeEndian::Big } else { RunTimeEndian::Little };
+        let endian = binary.byte_order();
         let header = binary.segment(object::elf::PT_GNU_EH_FRAME);
         let section = binary.sections(".eh_frame").first().map(|section| section.extent);
         // The header is what programs themselves unwind by, so it outranks the section table.

@@ -23,7 +23,7 @@ use super::{
     view,
 };
 use crate::{
-    agent,
+    memory,
     output::{self, Format},
     profile::LabelFilter,
 };
@@ -181,7 +181,7 @@ impl Shared {
         let (sender, receiver) = oneshot::channel();
         task::spawn_blocking(move || {
             let result = job(&|| sender.is_closed());
-            agent::release_free_memory();
+            memory::release_free_memory();
             drop(turn);
             _ = sender.send(result);
         });

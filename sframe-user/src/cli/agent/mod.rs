@@ -1,3 +1,5 @@
+//! The arguments of `agent`.
+
 mod config;
 mod kubernetes;
 mod push;

@@ -71,8 +71,9 @@ struct Disagreement {
     cause: Cause,
 }
 
-const HOW_TO_GET_SFRAME: &str = "it has no SFrame: compile with `-Wa,--gsframe` (binutils 2.40 or later), and link with \
-                                 GNU ld of the same version; before 2.46, `--gc-sections` drops the table";
+const HOW_TO_GET_SFRAME: &str = "it has no SFrame: compile with `-Wa,--gsframe` (binutils 2.40 \
+                                 or later), and link with GNU ld of the same version; \
+                                 before 2.46, `--gc-sections` drops the table";
 
 pub fn check(path: &Path, min_coverage: Option<f64>) -> Report {
     let mut report = examine(path)
@@ -93,7 +94,10 @@ fn examine(path: &Path) -> Result<Report> {
     let mut report = subject.tables.survey().map_or_else(
         || Report {
             status: Status::NotCompared,
-            note: Some("its SFrame is well formed; only linked x86_64 and arm64 files are compared with .eh_frame"),
+            note: Some(
+                "its SFrame is well formed; \
+                 only linked x86_64 and arm64 files are compared with .eh_frame",
+            ),
             ..Report::default()
         },
         |survey| from_survey(&subject, &survey),

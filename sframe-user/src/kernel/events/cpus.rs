@@ -67,7 +67,8 @@ impl Cpus {
             let event = counter.event.name;
             if counter.event.is_hardware() && timer.as_ref().is_err_and(is_missing) {
                 bail!(
-                    "this machine has no hardware counter for {event}, as most virtual machines do not: leave out -e to sample CPU time"
+                    "this machine has no hardware counter for {event}, as most virtual machines do not: \
+                     leave out -e to sample CPU time"
                 );
             }
             cpu.timer =

@@ -5,10 +5,11 @@
 use sframe_common::{
     arch::{AARCH64, Arch, X86_64},
     page::PAGE_BYTES,
-    rule::{Action, Cfa, Place, Rule, Source},
+    rule::{Action, Cfa, Rule, Source},
     stop::Stop,
 };
 
+use super::machine::{callers_sp, memory, recover, register};
 use crate::{
     elf::corpus,
     fuzzing::EncodedPage,
@@ -22,14 +23,6 @@ enum Outcome {
     Root,
     Signal,
     Stop(Stop),
-}
-
-fn memory(address: u64) -> u64 {
-    xxhash_rust::xxh3::xxh3_64(&address.to_le_bytes())
-}
-
-fn register(number: impl Into<u64>) -> u64 {
-    (number.into() + 1) << 40
 }
 
 fn direct(arch: &Arch, table: &writer::Table, function: &writer::Function, pc: u64) -> Outcome {
@@ -80,20 +73,10 @@ fn flattened(arch: &Arch, rule: Rule) -> Outcome {
         other => panic!("SFrame cannot say {other:?}"),
     };
     assert_eq!(rule.source, Source::SFrame);
-    let add = |base: u64, offset: i32| base.wrapping_add_signed(offset.into());
-    let sp = match step.cfa {
-        Cfa::Register(base, offset) => add(register(base), offset),
-        Cfa::Loaded { register: base, offset, addend: 0 } => memory(add(register(base), offset)),
-        other => panic!("SFrame cannot say {other:?}"),
-    };
-    let value = |place, own: u8| match place {
-        Place::Unchanged => Some(register(own)),
-        Place::Unknown => None,
-        Place::AtCfa(offset) => Some(memory(add(sp, offset))),
-        Place::Cfa(offset) => Some(add(sp, offset)),
-        Place::AtRegister(base, offset) => Some(memory(add(register(base), offset))),
-        Place::Register(base, offset) => Some(add(register(base), offset)),
-    };
+    let is_sframes = matches!(step.cfa, Cfa::Register(..) | Cfa::Loaded { addend: 0, .. });
+    assert!(is_sframes, "SFrame cannot say {:?}", step.cfa);
+    let sp = callers_sp(arch, step.cfa);
+    let value = |place, own| recover(place, own, sp);
     Outcome::Caller { sp, pc: value(step.ra, arch.ra).unwrap(), fp: value(step.fp, arch.fp) }
 }
 

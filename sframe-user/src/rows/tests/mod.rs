@@ -1,6 +1,7 @@
 mod damage;
 mod derived;
 mod lookup;
+mod machine;
 mod oracle;
 
 use std::{collections::BTreeMap, fs::File};

@@ -6,20 +6,15 @@ use std::{ops::Range, path::Path, process::Command};
 use gimli::{CfaRule, EvaluationResult, RegisterRule, UnwindSection};
 use sframe_common::{
     arch::{Arch, Machine},
-    rule::{Action, Cfa, Place, Source, Step},
+    rule::{Action, Source, Step},
     stop::Stop,
 };
 
-use super::Flat;
+use super::{
+    Flat,
+    machine::{callers_sp, memory, recover, register},
+};
 use crate::rows::dwarf::Bytes;
-
-fn register(number: impl Into<u64>) -> u64 {
-    memory(number.into())
-}
-
-fn memory(address: u64) -> u64 {
-    xxhash_rust::xxh3::xxh3_64(&address.to_le_bytes())
-}
 
 /// One row of readelf's, as pairs of column heading and cell.
 type Cells<'a> = Vec<(&'a str, &'a str)>;
@@ -183,25 +178,8 @@ impl Oracle<'_> {
 }
 
 fn apply(arch: &Arch, step: Step) -> Caller {
-    let add = |base: u64, offset: i32| base.wrapping_add_signed(offset.into());
-    let sp = match step.cfa {
-        Cfa::Register(base, offset) => add(register(base), offset),
-        Cfa::Loaded { register: base, offset, addend } => {
-            add(memory(add(register(base), offset)), addend.into())
-        }
-        Cfa::Indexed { index, offset, addend } => {
-            let base = register(arch.sp).wrapping_add(register(index).wrapping_mul(8));
-            add(memory(add(base, offset)), addend.into())
-        }
-    };
-    let value = |place, own: u8| match place {
-        Place::Unchanged => Some(register(own)),
-        Place::Unknown => None,
-        Place::AtCfa(offset) => Some(memory(add(sp, offset))),
-        Place::Cfa(offset) => Some(add(sp, offset)),
-        Place::AtRegister(base, offset) => Some(memory(add(register(base), offset))),
-        Place::Register(base, offset) => Some(add(register(base), offset)),
-    };
+    let sp = callers_sp(arch, step.cfa);
+    let value = |place, own| recover(place, own, sp);
     let (ra, fp) = (value(step.ra, arch.ra).unwrap(), value(step.fp, arch.fp));
     Caller::Frame { sp, ra, fp, bx: arch.bx.and_then(|bx| value(step.bx, bx)) }
 }
@@ -210,9 +188,7 @@ fn apply(arch: &Arch, step: Step) -> Caller {
 pub fn check(flat: &Flat, path: &Path) -> u64 {
     let binary = crate::elf::Binary::open(std::fs::File::open(path).unwrap()).unwrap();
     let Some(extent) = binary.sections(".eh_frame").first().map(|it| it.extent) else { return 0 };
-    let endian = [gimli::RunTimeEndian::Little, gimli::RunTimeEndian::Big];
-    let mut section =
-        gimli::EhFrame::new(binary.data(extent), endian[usize::from(binary.is_big_endian())]);
+    let mut section = gimli::EhFrame::new(binary.data(extent), binary.byte_order());
     section.set_vendor(gimli::Vendor::AArch64);
     let bases = gimli::BaseAddresses::default().set_eh_frame(extent.address);
     let oracle = Oracle { arch: binary.arch().unwrap(), section, bases };

@@ -1,0 +1,34 @@
+//! The ELF file of symbols that MiniDebugInfo keeps inside a stripped one.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+};
+
+use rustix::fs::MemfdFlags;
+
+use super::sections::{MAX_INFLATED_BYTES, Sections};
+use crate::memory::{self, Purpose};
+
+/// xz's strongest preset needs 65 MiB.
+const MAX_XZ_MEMORY: u64 = 128 << 20;
+/// Its default preset needs 9 MiB.
+const MIN_XZ_MEMORY: u64 = 10 << 20;
+
+pub fn unpack(sections: &Sections) -> Option<File> {
+    let packed = sections.read(sections.named(".gnu_debugdata")?)?;
+    // The file is in memory too.
+    let room = Purpose::Names.room() / 2;
+    let stream =
+        xz2::stream::Stream::new_stream_decoder(MAX_XZ_MEMORY.min(room.max(MIN_XZ_MEMORY)), 0)
+            .ok()?;
+    let mut decoder = xz2::bufread::XzDecoder::new_stream(&packed[..], stream);
+    let mut file = File::from(rustix::fs::memfd_create("symbols", MemfdFlags::CLOEXEC).ok()?);
+    let size =
+        io::copy(&mut decoder.by_ref().take(MAX_INFLATED_BYTES.min(room) + 1), &mut file).ok()?;
+    if size > MAX_INFLATED_BYTES {
+        log::warn!("a debug section inflates past the limit of 1 GiB, and is not used");
+        return None;
+    }
+    memory::reserve(2 * size, Purpose::Names).map(|_| file)
+}
