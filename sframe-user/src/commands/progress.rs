@@ -6,10 +6,14 @@ use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use sframe_common::rule::Source;
 
 use super::Target;
-use crate::{output::printable, stacks::Stats};
+use crate::{output::printable, profile::Profile, stacks::Stats};
 
 const TICK: Duration = Duration::from_millis(100);
 const TOP_REASONS: usize = 3;
+/// Below this share, code without names hides little.
+const NOTABLE_PERCENT: u64 = 10;
+/// With fewer, a few samples in the dynamic linker would reach that share.
+const ENOUGH_SAMPLES: u64 = 100;
 
 /// Unlike `eprintln!`, this does not panic once the terminal is gone.
 pub fn say(line: &str) {
@@ -78,7 +82,7 @@ impl Drop for Progress {
 
 /// Rounded down, so that 100% means all.
 fn percent(part: u64, whole: u64) -> String {
-    let tenths = (part * 1000).checked_div(whole).unwrap_or(0);
+    let tenths = (u128::from(part) * 1000).checked_div(whole.into()).unwrap_or(0);
     format!("{}.{}%", tenths / 10, tenths % 10)
 }
 
@@ -129,6 +133,20 @@ pub fn summarise(written: &[&Path], stats: &Stats) {
         say(&format!(
             "Too many processes: {} were not followed.",
             HumanCount(stats.untracked_processes)
+        ));
+    }
+}
+
+pub fn point_out_unnamed_code(profile: &Profile, stats: &Stats) {
+    let whole = profile.total_samples();
+    if stats.samples >= ENOUGH_SAMPLES
+        && let Some((path, weight)) = profile.unnamed_code().first()
+        && *weight > whole / (100 / NOTABLE_PERCENT)
+    {
+        say(&format!(
+            "Unnamed: {} is in stripped code of {path:?}. \
+             Install its debug symbols, or try --debuginfod.",
+            percent(*weight, whole)
         ));
     }
 }

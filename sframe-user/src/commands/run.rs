@@ -125,6 +125,9 @@ impl<'a> Run<'a> {
             }
         }
         progress::summarise(&written, &stats);
+        if !written.is_empty() {
+            progress::point_out_unnamed_code(&profile, &stats);
+        }
         session.end_command().await;
         outcome
     }

@@ -1,7 +1,7 @@
 //! The life of a profiling run: what is profiled, and what ends it.
 
 use std::{
-    ffi::OsString,
+    ffi::{OsStr, OsString},
     future::poll_fn,
     os::unix::process::ExitStatusExt as _,
     path::PathBuf,
@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use rustix::process::{Pid, Resource, Rlimit, Signal};
 use tokio::{
     process::{Child, Command},
@@ -44,12 +44,22 @@ impl Target {
             Self::Cgroup(path) => Scope::Cgroup(path.clone()),
             Self::Command { words, .. } => {
                 let program = words.first().context("no command follows --")?;
-                which::which(program)
-                    .ok()
-                    .with_context(|| format!("cannot run {program:?}: no executable file has that name; check it, and PATH"))?;
+                ensure!(
+                    which::which(program).is_ok(),
+                    "cannot run {program:?}: no executable file has that name; {}",
+                    where_to_look(program)
+                );
                 Scope::Launched
             }
         })
+    }
+}
+
+fn where_to_look(program: &OsStr) -> &'static str {
+    if Invoker::of_sudo().is_some() && !program.as_encoded_bytes().contains(&b'/') {
+        "sudo has a PATH of its own, so keep yours with `sudo env PATH=\"$PATH\" sframe …`"
+    } else {
+        "check it, and PATH"
     }
 }
 

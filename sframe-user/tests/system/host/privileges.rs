@@ -39,6 +39,8 @@ fn under_sudo_the_command_and_the_files_are_the_users() {
     ));
     assert_eq!(said, "65534 65534 nobody 0000000000000000\n65534:65534\n0\n0\n");
     scratch.assert_records_chain(&format!("{sudo} ./sframe"));
+    let refusal = scratch.run(&format!("! {sudo} ./sframe record -- chain 2>&1"));
+    assert!(refusal.contains(r#"`sudo env PATH="$PATH" sframe"#), "{refusal}");
 }
 
 #[test]

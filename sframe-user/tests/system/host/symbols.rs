@@ -8,7 +8,9 @@ use std::{fs, thread};
 use rustix::process::Signal;
 
 use super::files::CC;
-use crate::support::{MAIN, Profile, Recorder, Scratch, Stack, chain, program, text};
+use crate::support::{
+    MAIN, Profile, Recorder, SPIN_MS, Scratch, Stack, chain, program, record, text,
+};
 
 const BUILD_ID: &str = "ab0123456789";
 
@@ -58,6 +60,15 @@ fn debug_files_come_from_a_root_and_never_from_beyond_it() {
     assert_named(&profile, "by-link");
     assert_whole_but_unnamed(&profile, "escape");
     assert_whole_but_unnamed(&profile, "fifo");
+}
+
+#[test]
+fn a_stripped_program_is_pointed_out() {
+    let scratch = split_program();
+    let said = |name| record(&[&text(&scratch.path(name)), SPIN_MS]).stderr;
+    let (stripped, full) = (said("stripped"), said("full"));
+    assert!(stripped.contains("/stripped\". Install its debug symbols"), "{stripped}");
+    assert!(!full.contains("Unnamed"), "{full}");
 }
 
 #[test]
