@@ -3,15 +3,15 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::paths;
 use crate::setup::Environment;
 use crate::shell::{self, Run};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-/// A packaged crate has none of the workspace's profile. With it, the dependencies are built already.
-const DEV_PROFILE: [&str; 3] = ["opt-level=1", "debug=false", "package.k8s-openapi.opt-level=0"];
+/// These only have to record one chain, and each is a whole build of the crate.
+const UNOPTIMISED: &str = "--config=profile.dev.package.sframe-user.opt-level=0";
 
 /// Returns a folder with `from-git/bin/sframe` and `from-crates/bin/sframe`.
 pub fn make(environment: &Environment) -> Result<PathBuf> {
@@ -30,7 +30,8 @@ pub fn make(environment: &Environment) -> Result<PathBuf> {
     };
     let install = |root: &str| {
         let mut install = cargo("install");
-        install.args(["--debug", "--force", "--no-track", "--target-dir"]).arg(&target);
+        install.args(["--debug", UNOPTIMISED, "--force", "--no-track"]);
+        install.arg("--target-dir").arg(&target).env("CARGO_INCREMENTAL", "0");
         install.arg("--root").arg(roots.join(root));
         install
     };
@@ -54,8 +55,16 @@ pub fn make(environment: &Environment) -> Result<PathBuf> {
     for name in ["sframe-common", "sframe-ebpf"] {
         from_crates.arg(format!("--config=patch.crates-io.{name}.path={:?}", unpack(name)?));
     }
-    from_crates.args(DEV_PROFILE.map(|setting| format!("--config=profile.dev.{setting}"))).run()?;
+    let profiles = outside.path().join("profiles.toml");
+    fs::write(&profiles, workspace_profiles()?)?;
+    from_crates.arg("--config").arg(profiles).run()?;
     Ok(roots)
+}
+
+/// A packaged crate has none of these. With them, its dependencies are built already.
+fn workspace_profiles() -> Result<String> {
+    let manifest = fs::read_to_string(paths::workspace().join("Cargo.toml"))?;
+    Ok(manifest[manifest.find("[profile.").context("Cargo.toml has no profiles")?..].to_owned())
 }
 
 /// As a new repository, with what has not been committed yet.

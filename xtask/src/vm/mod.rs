@@ -95,6 +95,8 @@ fn prepare(arches: &[Arch], kernels: &[Series]) -> Result<Vec<Guest>> {
             guests.push(Guest { arch, name, has_newest_kernel, image, build: build.clone() });
         }
     }
+    // The longest first, so that the cores finish together.
+    guests.sort_by_key(|guest| (guest.arch.is_host(), !guest.has_newest_kernel));
     Ok(guests)
 }
 
