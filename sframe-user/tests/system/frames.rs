@@ -120,7 +120,8 @@ fn stubs_of_the_plt() {
 
 #[test]
 fn the_lazy_resolver() {
-    let profile = record(&["env", "LD_BIND_NOT=1", &program("stubs"), SPIN_MS]);
+    // Long, since saving the vector registers takes most of the time on some processors.
+    let profile = record(&["env", "LD_BIND_NOT=1", &program("stubs"), "3000"]);
     let caller = format!("{MAIN};call_library");
     let depth = caller.split(';').count();
     profile.assert_most(

@@ -9,7 +9,7 @@ fn the_deb_and_the_tarball() {
     // In a root of its own, which has no libc6 for it to depend on.
     scratch.run(&format!(
         "mkdir -p local root/var/lib/dpkg; tar -xzf {tarball:?} -C local --strip-components=1
-         PATH=$PATH:/sbin:/usr/sbin dpkg --root=root --log=log --force-depends --install {deb:?}
+         dpkg --root=root --log=log --force-depends --install {deb:?}
          grep -q 'ExecStart=/usr/bin/sframe agent' root/usr/lib/systemd/system/sframe.service
          root/usr/bin/sframe agent --config root/etc/sframe/agent.toml --store store -- true"
     ));
