@@ -6,7 +6,10 @@ use anyhow::{Context as _, Result, anyhow};
 use aya::{
     Btf, Ebpf, EbpfLoader,
     maps::{Array, CgroupArray, RingBuf},
-    programs::{Iter, PerfEvent, Program, RawTracePoint, TracePoint, UProbe},
+    programs::{
+        Iter, PerfEvent, Program, RawTracePoint, TracePoint, UProbe,
+        raw_trace_point::RawTracePointLink,
+    },
 };
 use sframe_common::{
     config::{Config, Offsets, Probe, SPARE_STATES},
@@ -66,6 +69,8 @@ pub struct Programs {
     accounts: Accounts,
     signature_mask: u64,
     attachments: Vec<Attachment>,
+    _process_hooks: [RawTracePointLink; 2],
+    switch_hook: Option<RawTracePointLink>,
 }
 
 impl Kernel {
@@ -103,16 +108,13 @@ impl Kernel {
                 .load("task", &Btf::from_sys_fs()?)
                 .map_err(|error| explain_refusal("the task iterator", error))?;
         }
-        let switch = (needs.switches != Switches::None).then_some(("on_switch", "sched_switch"));
-        for (name, tracepoint) in
-            [("on_exit", "sched_process_exit"), ("on_fork", "sched_process_fork")]
-                .into_iter()
-                .chain(switch)
-        {
-            let hook: &mut RawTracePoint = program(&mut bpf, name)?.try_into()?;
-            let attached = hook.load().and_then(|()| hook.attach(tracepoint));
-            attached.map_err(|error| explain_refusal(&format!("the {tracepoint} hook"), error))?;
-        }
+        let process_hooks = [
+            hook(&mut bpf, "on_exit", "sched_process_exit")?,
+            hook(&mut bpf, "on_fork", "sched_process_fork")?,
+        ];
+        let switch_hook = (needs.switches != Switches::None)
+            .then(|| hook(&mut bpf, "on_switch", "sched_switch"))
+            .transpose()?;
         for (name, info) in
             bpf.programs().filter_map(|(name, program)| Some((name, program.info().ok()?)))
         {
@@ -136,9 +138,17 @@ impl Kernel {
                 accounts,
                 signature_mask,
                 attachments: Vec::new(),
+                _process_hooks: process_hooks,
+                switch_hook,
             },
         })
     }
+}
+
+fn hook(bpf: &mut Ebpf, name: &str, tracepoint: &str) -> Result<RawTracePointLink> {
+    let hook: &mut RawTracePoint = program(bpf, name)?.try_into()?;
+    let link = hook.load().and_then(|()| hook.attach(tracepoint)).and_then(|id| hook.take_link(id));
+    link.map_err(|error| explain_refusal(&format!("the {tracepoint} hook"), error))
 }
 
 fn create_maps(
@@ -221,12 +231,10 @@ impl Programs {
         Ok(())
     }
 
-    /// Detaches every probe, and the scheduler's hook.
+    /// Detaches every probe, and the scheduler's hook. They stay loaded, and so keep their names.
     pub fn detach(&mut self) {
         self.attachments.clear();
-        if let Ok(Program::RawTracePoint(hook)) = program(&mut self.bpf, "on_switch") {
-            let _not_loaded = hook.unload();
-        }
+        self.switch_hook = None;
     }
 
     pub fn snapshot(&mut self, is_wanted: impl Fn(Origin) -> bool) -> Result<Vec<RawSample>> {

@@ -42,6 +42,7 @@ use crate::{
 /// that found no room gets another try as often.
 const IDLE_TIME: Duration = Duration::from_secs(300);
 const MAX_WARNINGS: usize = 100;
+const UNNAMED_KERNEL_CODE: &str = "[kernel]";
 
 /// One function at an address, which has several where calls were inlined.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -145,7 +146,7 @@ impl Namer {
             Code::Unknown => Name::placeholder("[unknown]"),
             Code::Kernel => {
                 let symbol = self.kernel.get_or_insert_with(KernelNames::open).at(address);
-                symbol.map_or_else(|| Name::placeholder("[kernel]"), Name::of_symbol)
+                symbol.map_or_else(|| Name::placeholder(UNNAMED_KERNEL_CODE), Name::of_symbol)
             }
         };
         vec![name]
@@ -247,8 +248,15 @@ impl Namer {
     }
 }
 
-/// Whether a kernel function is only on the way from a tracepoint to our program.
-pub fn is_instrumentation(function: &str) -> bool {
+/// How many of these kernel functions, innermost first, are our program and the way to it.
+pub fn instrumentation<'a>(functions: impl Iterator<Item = &'a str>) -> usize {
+    // BPF programs have names only for those with CAP_SYS_ADMIN, but their callers have.
+    let possibly_ours = functions.take_while(|it| is_on_the_way(it) || *it == UNNAMED_KERNEL_CODE);
+    let surely_ours = possibly_ours.zip(1..).filter(|(function, _)| is_on_the_way(function));
+    surely_ours.last().map_or(0, |(_, count)| count)
+}
+
+fn is_on_the_way(function: &str) -> bool {
     const PREFIXES: [&str; 11] = [
         "trace_syscall_",
         "syscall_trace_",

@@ -87,6 +87,14 @@ fn inlined_functions_have_their_lines_after_the_file_is_deleted() {
 }
 
 #[test]
+fn unnamed_kernel_code_is_ours_only_where_a_tracepoint_calls_it() {
+    let ours = |stack: &str| instrumentation(stack.split(' '));
+    assert_eq!(ours("bpf_prog_1_on_switch bpf_trace_run4 __schedule"), 2);
+    assert_eq!(ours("[kernel] bpf_trace_run4 [kernel] __schedule bpf_trace_run2"), 2);
+    assert_eq!(ours("[kernel] [kernel] schedule"), 0);
+}
+
+#[test]
 fn damaged_dwarf_leaves_the_symbols() {
     let program = Program::with_inlines();
     program.shell("yes | head -c 999 > junk; objcopy --update-section .debug_info=junk program");

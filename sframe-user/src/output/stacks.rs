@@ -14,7 +14,7 @@ use serde::Serialize;
 use super::printable;
 use crate::{
     kernel,
-    names::{Namer, is_instrumentation},
+    names::{Namer, instrumentation},
     process::{Code, Module},
     profile::mark,
     stacks::{OwnedSample, Trigger},
@@ -100,9 +100,9 @@ impl StackPrinter {
     /// Leaf first, without the frames that only lead to our own program.
     fn frames(&mut self, sample: &OwnedSample) -> Vec<Rc<[NamedFrame]>> {
         let frames = sample.frames.iter().map(|(module, address)| self.name(module, *address));
-        frames
-            .skip_while(|frames| frames[0].kernel && is_instrumentation(&frames[0].function))
-            .collect()
+        let mut frames: Vec<_> = frames.collect();
+        let in_kernel = frames.iter().map(|frames| &frames[0]).take_while(|frame| frame.kernel);
+        frames.split_off(instrumentation(in_kernel.map(|frame| &*frame.function)))
     }
 
     pub fn write_hit(

@@ -17,7 +17,7 @@ use super::{
     label, mappings, mark,
 };
 use crate::{
-    names::{Debuginfod, Detail, Name, Namer, is_instrumentation},
+    names::{Debuginfod, Detail, Name, Namer, instrumentation},
     process::{Code, Module},
     stacks::Trigger,
 };
@@ -138,12 +138,12 @@ impl Recorder {
 
     fn samples(&self) -> Vec<Sample> {
         let (counts, values) = (&self.counts, self.measure.sample_types().len());
-        let leads_to_us = |location: &&u32| {
-            let Location { mapping, lines, .. } = &self.locations[**location as usize];
-            mapping.is_some_and(|mapping| self.mappings[mapping as usize].is_kernel())
-                && lines
-                    .iter()
-                    .all(|line| is_instrumentation(&self.functions[line.function as usize].name))
+        let kernel_function = |location: &u32| {
+            let Location { mapping, lines, .. } = &self.locations[*location as usize];
+            let line = lines.first().filter(|_| {
+                mapping.is_some_and(|mapping| self.mappings[mapping as usize].is_kernel())
+            })?;
+            Some(&*self.functions[line.function as usize].name)
         };
         let mut labels_of = HashMap::default();
         let samples = counts.by_thread_and_stack.iter().map(|(&(thread, stack), totals)| {
@@ -151,7 +151,7 @@ impl Recorder {
             let ours = if thread.trigger == Trigger::Counter {
                 0
             } else {
-                stack.iter().take_while(leads_to_us).count()
+                instrumentation(stack.iter().map_while(kernel_function))
             };
             Sample {
                 locations: if ours == 0 { Arc::clone(stack) } else { stack[ours..].into() },

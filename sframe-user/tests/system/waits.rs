@@ -100,6 +100,11 @@ mod host {
     use super::*;
 
     #[test]
+    fn a_run_of_under_a_second_shows_none_of_our_own_frames() {
+        Scratch::new().assert_brief_wait_ends_in_the_scheduler(SFRAME);
+    }
+
+    #[test]
     fn wall_time_has_both_and_short_waits_can_be_left_out() {
         record_timed(
             "--wall -F 997",

@@ -22,7 +22,9 @@ impl Scratch {
     pub fn script(&self, script: &str) -> String {
         let (here, programs) = (text(self.0.path()), text(&provided("SFRAME_TEST_PROGRAMS")));
         let sources = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs");
-        let variables = format!("P='{programs}' SOURCES='{sources}' MS={SPIN_MS}");
+        // Under sudo, PATH is still that of a user.
+        let path = "PATH=$PATH:/usr/sbin:/sbin";
+        let variables = format!("{path} P='{programs}' SOURCES='{sources}' MS={SPIN_MS}");
         format!("set -e; cd '{here}'; export {variables}\n{script}")
     }
 
@@ -41,6 +43,15 @@ impl Scratch {
         Recorder::start_under(&launcher, &["--", "./known", SPIN_MS])
             .finish()
             .assert_chain(&chain());
+    }
+
+    #[track_caller]
+    pub fn assert_brief_wait_ends_in_the_scheduler(&self, sframe: &str) {
+        let folded = self.run(&format!(
+            "{sframe} record --off-cpu -o wait.folded -- sleep 0.05; grep nanosleep wait.folded"
+        ));
+        let leaf = |line: &str| line.rsplit([';', ' ']).nth(1) == Some("__schedule_[k]");
+        assert!(folded.lines().all(leaf), "{folded}");
     }
 
     #[track_caller]
