@@ -125,8 +125,9 @@ pub fn summarise(written: &[&Path], stats: &Stats) {
     }
     if stats.lost > 0 {
         say(&format!(
-            "Lost {} more samples: take fewer, with -F, -c or --every.",
-            HumanCount(stats.lost)
+            "Lost {} more {}: take fewer, with -F, -c or --every.",
+            HumanCount(stats.lost),
+            if stats.lost == 1 { "sample" } else { "samples" }
         ));
     }
     if stats.untracked_processes > 0 {

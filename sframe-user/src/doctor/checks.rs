@@ -3,7 +3,6 @@
 use std::{
     fs::{self, File},
     io::{BufRead as _, BufReader},
-    path::Path,
 };
 
 use rustix::{
@@ -13,7 +12,7 @@ use rustix::{
 
 use super::{Check, Outcome};
 use crate::kernel::{
-    self, KernelTypes, Tracefs,
+    self, KernelTypes, Tracefs, probe_type,
     support::{self, holds},
 };
 
@@ -140,14 +139,15 @@ fn cgroups() -> Outcome {
 }
 
 fn probes() -> Outcome {
-    let has_source = |name| Path::new("/sys/bus/event_source/devices").join(name).exists();
+    let tracefs = Tracefs::open().map_err(|_| "root, or access to /sys/kernel/tracing".to_owned());
     let kinds = [
-        ("uprobes", has_source("uprobe"), "a kernel with CONFIG_UPROBE_EVENTS"),
-        ("kprobes", has_source("kprobe"), "a kernel with CONFIG_KPROBE_EVENTS"),
-        ("tracepoints", Tracefs::open().is_ok(), "root, or access to /sys/kernel/tracing"),
+        ("uprobes", probe_type("uprobe").err()),
+        ("kprobes", probe_type("kprobe").err()),
+        ("tracepoints", tracefs.err()),
     ];
-    let (names, needs): (Vec<_>, Vec<_>) =
-        kinds.into_iter().filter(|kind| !kind.1).map(|(name, _, need)| (name, need)).unzip();
+    let (names, mut needs): (Vec<_>, Vec<_>) =
+        kinds.into_iter().filter_map(|(name, need)| Some((name, need?))).unzip();
+    needs.dedup();
     if names.is_empty() {
         return Outcome::ok("`sframe trace` has uprobes, kprobes and tracepoints");
     }

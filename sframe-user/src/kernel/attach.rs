@@ -8,7 +8,7 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context as _, Result};
+use anyhow::{Result, anyhow};
 use perf_event_open_sys::bindings::{self as abi, perf_event_attr};
 
 use super::{
@@ -79,12 +79,23 @@ fn first_cpu() -> u32 {
     aya::util::online_cpus().ok().and_then(|cpus| cpus.first().copied()).unwrap_or(0)
 }
 
-fn open_everywhere(source: &str, target: &str, offset: u64, config: u64) -> Result<File> {
+/// perf's number for `uprobe` or `kprobe`, or else what it takes to make such probes.
+pub fn probe_type(source: &str) -> Result<u32, String> {
     let kind = fs::read_to_string(format!("/sys/bus/event_source/devices/{source}/type"));
     let kind = kind.ok().and_then(|kind| kind.trim().parse().ok());
-    let kind = kind.with_context(|| {
-        format!("this kernel has no {source}s (CONFIG_{}_EVENTS)", source.to_uppercase())
-    })?;
+    let kind =
+        kind.ok_or_else(|| format!("a kernel with CONFIG_{}_EVENTS", source.to_uppercase()))?;
+    // This names no place, so it always fails. But the kernel checks the capabilities first.
+    match perf::open(Place::Cpu(first_cpu()), kind, 0, |_| {}) {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            Err("root, or CAP_SYS_ADMIN".to_owned())
+        }
+        _ => Ok(kind),
+    }
+}
+
+fn open_everywhere(source: &str, target: &str, offset: u64, config: u64) -> Result<File> {
+    let kind = probe_type(source).map_err(|need| anyhow!("{source}s need {need}"))?;
     let target = CString::new(target)?;
     Ok(perf::open(Place::Cpu(first_cpu()), kind, config, |attr| {
         attr.config1 = target.as_ptr() as u64;

@@ -20,7 +20,7 @@ pub mod support;
 mod tracefs;
 mod triggers;
 
-pub use attach::{Point, Reach};
+pub use attach::{Point, Reach, probe_type};
 pub use btf::KernelTypes;
 pub use load::{Kernel, Programs, Settings};
 pub use page_encoding::encode;

@@ -21,8 +21,19 @@ fn the_cure_that_a_user_is_given_works() {
     let refusal = scratch.run(&format!("! {AS_NOBODY} ./sframe record -- ./chain 1 2>&1"));
     assert_eq!(refusal.lines().count(), 1, "{refusal}");
     let cure = refusal.split('`').nth(1).unwrap().strip_prefix("sudo ").unwrap();
-    scratch.run(&format!("PATH=$PATH:/sbin; {cure}; {AS_NOBODY} ./sframe doctor"));
+    scratch.run(&format!("{cure}; {AS_NOBODY} ./sframe doctor"));
     scratch.assert_records_chain(&format!("{AS_NOBODY} ./sframe"));
+    scratch.assert_brief_wait_ends_in_the_scheduler(&format!("{AS_NOBODY} ./sframe"));
+
+    // Whether these capabilities allow a uprobe depends on the kernel, and doctor must know.
+    let run = |words| scratch.run(&format!("{AS_NOBODY} ./sframe {words} 2>&1 || true"));
+    let expected = if run("doctor").contains("has no uprobes") {
+        "uprobes need root, or CAP_SYS_ADMIN"
+    } else {
+        "link_40"
+    };
+    let traced = run("trace uprobe:./chain:spin -- ./chain 1");
+    assert!(traced.contains(expected), "{traced}");
 }
 
 #[test]
