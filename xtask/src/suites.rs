@@ -21,7 +21,6 @@ pub const HOST_ONLY: &[&str] = &[
     "depth::a_stack_of_1000",
     "frames::roots_in_the_dynamic_linker",
     "frames::static_glibc",
-    "frames::the_lazy_resolver",
     "kernel::the_kernel_side_logs",
     "scopes::a_command",
     "scopes::several_pids",

@@ -7,7 +7,7 @@ use gimli::{
     UnwindTableRow,
 };
 use sframe_common::{
-    arch::Arch,
+    arch::{Arch, Machine},
     rule::{Action, Cfa, Place, Rule, Source, Step},
 };
 
@@ -21,6 +21,8 @@ use super::{
 
 pub(super) type Bytes<'a> = gimli::EndianSlice<'a, gimli::RunTimeEndian>;
 pub(super) type Fde<'a> = gimli::FrameDescriptionEntry<Bytes<'a>>;
+
+const X0: Value = Value::Sum(Base::Register(0), 0);
 
 /// gimli's own storage allows only a few nested `DW_CFA_remember_state`.
 struct Storage;
@@ -108,6 +110,8 @@ impl<'a, S: UnwindSection<Bytes<'a>>> Frame<'_, S> {
         // Our CFA is the caller's SP. Where the table's is not, as in longjmp, all is restated.
         let sp_column = gimli::Register(self.arch.sp.into());
         let sp = match self.row.register(sp_column) {
+            // glibc's `longjmp` and `setcontext` call their buffer the CFA, and leave SP unsaid.
+            None if self.arch.machine == Machine::Aarch64 && stated_cfa == X0 => return None,
             None => Value::CFA,
             Some(_) => self.value(sp_column)?,
         };

@@ -2,7 +2,8 @@
 //!
 //! Each format is a [`RuleSource`]. SFrame is checked against `.eh_frame`, and each later source
 //! fills what those before it leave out. What they all leave is worked out from the
-//! instructions. Signal trampolines and the starts of processes and threads are marked last.
+//! instructions. Signal trampolines, arm64's lazy resolvers and the starts of processes and
+//! threads are marked last.
 
 mod augmentation;
 mod code;
@@ -24,7 +25,11 @@ mod trampolines;
 
 use std::{ops::Range, sync::OnceLock};
 
-use sframe_common::{arch::Arch, page::PAGE_BYTES, rule::Rule};
+use sframe_common::{
+    arch::Arch,
+    page::PAGE_BYTES,
+    rule::{Action, Rule},
+};
 
 pub use self::survey::{Disagreement, Survey};
 use self::{
@@ -95,6 +100,10 @@ impl Tables {
         self.sources().is_none_or(|sources| !sources.code.within(&window).is_empty())
     }
 
+    pub fn trampoline_ends_at(&self, address: u64) -> bool {
+        self.sources().is_some_and(|it| trampolines::ends_at(&self.binary, &it.arch, address))
+    }
+
     /// The Go runtime's table, which has names too.
     pub fn go(&self) -> Option<pclntab::Table<'_>> {
         self.sources()?.go.table(&self.binary)
@@ -129,8 +138,8 @@ impl Sources {
             code: Code::find(binary, arch),
             root: Reach::default(),
         };
-        let root =
-            entry::root(binary, &sources.code, &|window| sources.bounds(binary, window).collect());
+        let bounds = |window: &_| sources.bounds(binary, window).collect();
+        let root = entry::root(binary, &sources.code, &bounds, |it| sources.has_root(binary, it));
         Some(Self { root: root.unwrap_or_default(), ..sources })
     }
 
@@ -141,6 +150,12 @@ impl Sources {
 
     fn bounds(&self, binary: &Binary, window: &Range<u64>) -> impl Iterator<Item = Range<u64>> {
         self.stack().into_iter().flat_map(move |source| source.bounds(binary, window))
+    }
+
+    /// Whether a table calls some of a function outermost.
+    fn has_root(&self, binary: &Binary, function: &Range<u64>) -> bool {
+        let mut functions = self.stack().into_iter().flat_map(|it| it.functions(binary, function));
+        functions.any(|it| it.spans.iter().any(|(_, rule)| rule.action == Action::Root))
     }
 
     fn flatten(&self, binary: &Binary, page: &Range<u64>) -> (Spans, u32) {
@@ -184,6 +199,8 @@ impl Sources {
 
         let functions: Vec<_> =
             layers.iter().flatten().chain(&debug_frame).map(|it| it.addresses.clone()).collect();
+        let resolvers = self.code.resolver_marks(binary, &functions, &spans);
+        spans = spans.marked(&resolvers);
         let threads = self.code.thread_marks(binary, &clone_numbers, &functions, &spans);
         let trampolines = trampolines::find(binary, &self.arch, &window, functions.into_iter());
         (spans.marked(&threads).marked(&trampolines), disagreements)

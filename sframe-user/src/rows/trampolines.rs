@@ -16,6 +16,15 @@ use crate::elf::Binary;
 /// stacks, and those have no signal frame of the kernel's.
 pub(super) const MAX_BYTES: u64 = 32;
 
+/// Whether `address` is just past a trampoline, as the PC is during its system call.
+pub(super) fn ends_at(binary: &Binary, arch: &Arch, address: u64) -> bool {
+    let is_before = |code: &&[u8]| {
+        let start = address.checked_sub(code.len() as u64);
+        start.is_some_and(|start| binary.bytes_at(start).starts_with(code))
+    };
+    arch.sigreturn.iter().any(is_before)
+}
+
 /// The trampolines in `window`, each from the byte before it, where its "return address" is
 /// looked up.
 pub(super) fn find(

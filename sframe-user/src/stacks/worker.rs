@@ -207,7 +207,11 @@ impl<Sink: FnMut(&Sample)> Worker<Sink> {
                 stop = Some(Stop::BadReturnAddress);
                 break;
             }
-            frames.push(Frame { module, address });
+            // The next byte can be another function's, as in arm64's vDSO.
+            let is_past_trampoline = depth == 0
+                && frame.source_code() == Source::Code as u8
+                && matches!(&module.code, Code::File(it) if it.tables.trampoline_ends_at(address));
+            frames.push(Frame { module, address: address - u64::from(is_past_trampoline) });
             effort.frames.count(Source::from_code(frame.source_code()));
             if depth < from_kernel && mapping.since_version > header.version {
                 stop = Some(Stop::StaleMapping);

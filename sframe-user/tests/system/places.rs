@@ -28,6 +28,8 @@ pub fn assert_whole_in_kernel_vdso_and_handler(name: &str) {
     assert_whole_in_vdso(&profile);
     // The unnamed frame is the trampoline.
     profile.assert_chain(&format!("{MAIN};await_signal;interrupted;?;on_signal"));
+    // In arm64's vDSO, it starts where the trampoline ends.
+    profile.assert_none("in getrandom", |stack| stack.spins_in("__kernel_getrandom"));
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod aarch64;
 mod instruction;
 mod reach;
 mod region;
+mod resolver;
 mod search;
 mod state;
 mod stubs;
@@ -140,6 +141,16 @@ impl Code {
         spans: &Spans,
     ) -> Spans {
         threads::marks(&mut Reader::new(binary, self.arch), clone_numbers, functions, spans)
+    }
+
+    /// Rules for lazy resolvers whose tables are wrong, to replace those of `spans`.
+    pub fn resolver_marks(
+        &self,
+        binary: &Binary,
+        functions: &[Range<u64>],
+        spans: &Spans,
+    ) -> Spans {
+        resolver::marks(Reader::new(binary, self.arch), functions, spans)
     }
 
     /// What runs from `entry`, which no table covers, without a call.

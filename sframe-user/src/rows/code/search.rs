@@ -18,7 +18,7 @@ const LONG_STRETCH_BYTES: u64 = 1024;
 const MAX_RUN_ON_BYTES: u64 = 1024;
 
 impl Region<'_> {
-    fn accept(&mut self, trace: Trace) {
+    pub(super) fn accept(&mut self, trace: Trace) {
         trace.rows.into_iter().for_each(|(instruction, rule)| self.settle(instruction, rule));
     }
 

@@ -142,11 +142,20 @@ impl State {
     pub fn is_second_prologue(&self, arch: &Arch, instruction: &Instruction) -> bool {
         instruction.effects().any(|effect| match effect {
             Effect::Store { from: Some(from), .. } => self.get(from) == Value::Spent,
-            Effect::Copy { to, from, offset: 0 } if (to, from) == (arch.fp, arch.sp) => {
-                self.is_linked(arch) && self.get(to) != self.get(from)
+            Effect::Copy { to, from, offset } if (to, from) == (arch.fp, arch.sp) => {
+                self.is_linked(arch) && self.address(to, 0) != self.address(from, offset)
             }
             _ => false,
         })
+    }
+
+    /// SP, if it will go no lower. On arm64, arguments are not pushed, so a function that can call
+    /// and has no frame pointer has all the frame that it will ever have.
+    pub fn final_sp(&self, arch: &Arch) -> Option<i32> {
+        let is_final = Convention::of(arch).link.is_some()
+            && self.can_call(arch) == Some(true)
+            && !self.is_linked(arch);
+        self.sp(arch).filter(|_| is_final)
     }
 
     /// Whether `instruction` uses what the caller left in a preserved register, other than to

@@ -33,6 +33,8 @@ struct Assumption {
     to: u64,
     /// SP was aligned here, so it is at the next call too. In another function it would seem 8 off.
     binds_alignment: bool,
+    /// SP, if only another function would take it lower.
+    final_sp: Option<i32>,
     /// The block lies where another function could start.
     could_start: bool,
     /// The trace's, when this was assumed.
@@ -152,6 +154,7 @@ impl<'r, 'a> Tracer<'r, 'a> {
             from,
             to,
             binds_alignment,
+            final_sp: state.final_sp(&self.arch),
             could_start,
             confirmations: self.trace.confirmations,
         }
@@ -186,7 +189,12 @@ impl<'r, 'a> Tracer<'r, 'a> {
                 state.forget_sp(&arch);
             }
         }
+        let sp = state.sp(&arch);
         state.run(&arch, &instruction);
+        let is_lowered = state.sp(&arch).is_some_and(|after| Some(after) < sp);
+        if is_lowered && since.is_some_and(|it| it.final_sp == sp) {
+            return Err(self.refute(since));
+        }
         if state.is_linked(&arch) && !self.trace.links {
             self.trace.links = true;
             self.trace.confirmations += 1;

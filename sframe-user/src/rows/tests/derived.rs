@@ -5,6 +5,7 @@ use std::{fs::File, path::Path};
 use sframe_common::{
     arch::Arch,
     rule::{Action, Cfa, Place, Source, Step},
+    stop::Stop,
 };
 
 use super::{EH_FRAME, Flat};
@@ -88,6 +89,60 @@ fn derived_rules_agree_with_the_tables_of_code_that_signs_return_addresses() {
 }
 
 #[test]
+fn on_arm64_a_function_after_a_switch_is_not_one_of_its_cases() {
+    const CODE: [u32; 10] = [
+        0xa9be_7bf3, // stp x19, x30, [sp, #-32]!
+        0xb400_0040, // cbz x0, over the next
+        0xd61f_0020, // br x1
+        0xa8c2_7bf3, // ldp x19, x30, [sp], #32
+        0xd65f_03c0, // ret
+        0xa9bd_7bf3, // stp x19, x30, [sp, #-48]!
+        0xd63f_0020, // blr x1
+        0xd63f_0020, // blr x1
+        0xa8c3_7bf3, // ldp x19, x30, [sp], #48
+        0xd65f_03c0, // ret
+    ];
+    let binary = corpus::open("aarch64-2.46.1-exec-nofp");
+    let bare = corpus::without(&binary, &[EH_FRAME[0], EH_FRAME[1], ".sframe", ".symtab", ".text"]);
+    // Clear of the entry point.
+    let offset = 0x400;
+    let at = corpus::file_ranges(&binary, ".text")[0].start + offset;
+    let code = CODE.map(u32::to_le_bytes).concat();
+    let flat =
+        Flat::new(corpus::edited(&bare, |bytes| bytes[at..][..code.len()].copy_from_slice(&code)));
+    let start = binary.sections(".text")[0].extent.address + offset as u64;
+    let depths: Vec<_> = (start..).step_by(4).take(CODE.len()).map(|pc| flat.depth(pc)).collect();
+    assert_eq!(depths, [0, 32, 32, 32, 0, 0, 48, 48, 48, 0]);
+}
+
+#[test]
+fn the_dynamic_linker_of_arm64_is_right_where_its_table_is_not() {
+    let path = library("aarch64", "ld-linux-aarch64.so.1");
+    let flat = Flat::new(Binary::open(File::open(path).unwrap()).unwrap());
+    let binary = flat.tables.binary();
+    assert_eq!(flat.rule(binary.entry().unwrap()).action, Action::Root);
+
+    // ldp x17, x30, [sp], #16; br x16
+    let ending = [0xa8c1_7bf1_u32, 0xd61f_0200].map(u32::to_le_bytes).concat();
+    let text = binary.sections(".text")[0].extent;
+    let pop = text.address + memchr::memmem::find(binary.data(text), &ending).unwrap() as u64;
+    let resolver = flat.tables.function_start(pop).unwrap();
+    assert_eq!([resolver, pop, pop + 4].map(|pc| flat.depth(pc)), [16, 16, 0]);
+    for pc in resolver..=pop {
+        assert!(matches!(flat.rule(pc).action, Action::Step(it) if it.ra == Place::AtCfa(-8)));
+    }
+}
+
+#[test]
+fn on_arm64_a_jump_buffer_is_not_taken_for_the_stack() {
+    let libc = Binary::open(File::open(library("aarch64", "libc.so.6")).unwrap()).unwrap();
+    let actions: Vec<_> = Flat::new(libc).rows().iter().map(|row| row.rule.action).collect();
+    assert!(actions.contains(&Action::Stop(Stop::UnsupportedRule)));
+    let is_buffer = |it: &Action| matches!(it, Action::Step(it) if it.cfa == Cfa::Register(0, 0));
+    assert!(!actions.iter().any(is_buffer));
+}
+
+#[test]
 fn the_c_library_has_one_planted_root_and_no_fork_that_is_a_root() {
     // Older AArch64 libraries have no `clone3`.
     for (arch, clones) in [("x86_64", 2..=2), ("aarch64", 1..=2)] {
@@ -120,10 +175,7 @@ fn stubs_have_rules_whichever_linker_made_them() {
     for name in names {
         let flat = Flat::without(name, &[EH_FRAME[0], EH_FRAME[1], ".sframe"]);
         let (binary, arch) = (flat.tables.binary(), flat.tables.binary().arch().unwrap());
-        let depth = |pc| match flat.rule(pc).action {
-            Action::Step(Step { cfa: Cfa::Register(base, depth), .. }) if base == arch.sp => depth,
-            other => panic!("{name} at {pc:#x}: {other:?}"),
-        };
+        let depth = |pc| flat.depth(pc);
         let start = |section| binary.sections(section)[0].extent.address;
         let called = if arch.bx.is_some() { 8 } else { 0 };
         if !name.ends_with("be.so") {

@@ -49,6 +49,15 @@ impl Flat {
         rows[rows.partition_point(|row| row.offset <= address as u16) - 1].rule
     }
 
+    /// How far the CFA is above SP.
+    fn depth(&self, address: u64) -> i32 {
+        let sp = self.tables.binary().arch().unwrap().sp;
+        match self.rule(address).action {
+            Action::Step(Step { cfa: Cfa::Register(base, depth), .. }) if base == sp => depth,
+            other => panic!("at {address:#x}: {other:?}"),
+        }
+    }
+
     fn rows(&self) -> Vec<Row> {
         self.pages.values().flat_map(|page| page.rows.clone()).collect()
     }
@@ -205,6 +214,8 @@ fn unmarked_trampolines_are_found_in_small_functions_and_gaps() {
         let gap = Flat::new(corpus::without(&large, &[".eh_frame", ".sframe"]));
         let found: Vec<_> = (0x40ff00..0x410100).filter(|pc| gap.rule(*pc) == signal).collect();
         assert_eq!(found, Vec::from_iter(start - 1..=start + code.len() as u64));
+        let ends: Vec<_> = found.iter().filter(|pc| gap.tables.trampoline_ends_at(**pc)).collect();
+        assert_eq!(ends, [&(start + code.len() as u64)]);
         assert_eq!(Flat::new(large).rule(start).source, Source::SFrame);
     }
 }

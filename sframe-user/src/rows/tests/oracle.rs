@@ -127,6 +127,8 @@ impl Oracle<'_> {
                 CfaRule::Expression(expression) => Some(run(*expression, None)),
                 other => panic!("gimli has {other:?}"),
             },
+            // The address of a jump buffer.
+            "x0+0" => None,
             cell => {
                 let (name, offset) = cell.split_at(cell.find(['+', '-']).unwrap());
                 let base = number_of(name).and_then(general);
