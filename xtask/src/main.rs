@@ -72,6 +72,9 @@ enum Task {
     },
     /// Single-step real programs, and compare each walk with the true call stack
     Oracle {
+        /// x86_64 or arm64. The other one than this machine's runs the C programs in a guest
+        #[arg(long)]
+        arch: Option<Arch>,
         /// How many instructions of each installed program to check
         #[arg(long, default_value_t = 300_000)]
         steps: u64,
@@ -116,7 +119,10 @@ impl Task {
             }
             Self::Dist { arch, dev } => tasks::dist(arch, if dev { "dev" } else { "release" }),
             Self::Test { quick, filter } => tasks::test(quick, filter.as_deref()),
-            Self::Oracle { steps } => tasks::oracle(steps),
+            Self::Oracle { arch: Some(arch), .. } if !arch.is_host() => {
+                vm::run(Some(arch), Series::ALL.last().copied(), &Job::Oracle)
+            }
+            Self::Oracle { steps, .. } => tasks::oracle(steps),
             Self::Fuzz { target, minutes } => fuzz::run(target, minutes),
             Self::Lint => tasks::lint(),
             Self::Bench { args } => tasks::bench(&args),

@@ -19,7 +19,8 @@ FRAME static int compare(const void *left, const void *right) { return memcmp(le
 FRAME static void use_libc(void) {
     struct timespec now;
     char *text = malloc(200);
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    /* The vDSO reads the clock again after each tick, and stepping in a guest is slower than that. */
+    (getenv("SFRAME_TEST_SLOWDOWN") ? clock_getres : clock_gettime)(CLOCK_MONOTONIC, &now);
     snprintf(text, 200, "%s %d %g", "text", 42, strtod("2.5e30", NULL));
     qsort(text, strlen(text), 1, compare);
     puts(text);

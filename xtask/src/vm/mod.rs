@@ -29,6 +29,8 @@ const SLOWDOWN: u32 = 6;
 pub enum Job<'a> {
     /// The system tests whose names contain this, or all.
     Tests(Option<&'a str>),
+    /// The oracle's unit tests, less those that need more than a C compiler.
+    Oracle,
     Command(&'a [String]),
 }
 
@@ -54,6 +56,7 @@ pub fn run(arch: Option<Arch>, series: Option<Series>, job: &Job) -> Result<()> 
     let guests = prepare(
         &arch.map_or(Arch::ALL.into(), |arch| vec![arch]),
         &series.map_or(Series::ALL.into(), |series| vec![series]),
+        job,
     )?;
     let qemu = Qemu::fetch()?;
     let (queue, outcomes) = (Mutex::new(guests.iter()), Mutex::new(Vec::new()));
@@ -81,13 +84,13 @@ pub fn run(arch: Option<Arch>, series: Option<Series>, job: &Job) -> Result<()> 
     Ok(())
 }
 
-fn prepare(arches: &[Arch], kernels: &[Series]) -> Result<Vec<Guest>> {
+fn prepare(arches: &[Arch], kernels: &[Series], job: &Job) -> Result<Vec<Guest>> {
     let environment = setup::ensure(&[setup::BUILD, setup::GUESTS])?;
     let mut guests = Vec::new();
     for &arch in arches {
         let images: Vec<_> =
             kernels.iter().map(|&series| Image::fetch(arch, series)).collect::<Result<_>>()?;
-        let build = Build::new(&Toolchain::ensure(&environment, arch)?, arch)?;
+        let build = Build::new(&Toolchain::ensure(&environment, arch)?, arch, job)?;
         for (series, image) in kernels.iter().zip(images) {
             let name = format!("{}-{}", arch.name, series.name);
             let has_newest_kernel =
@@ -101,9 +104,10 @@ fn prepare(arches: &[Arch], kernels: &[Series]) -> Result<Vec<Guest>> {
 }
 
 impl Build {
-    fn new(toolchain: &Toolchain, arch: Arch) -> Result<Self> {
+    fn new(toolchain: &Toolchain, arch: Arch, job: &Job) -> Result<Self> {
         let mut cargo = toolchain.cargo("test");
-        cargo.args(["--package", "sframe-user", "--test", "system"]);
+        let tests = if let Job::Oracle = job { "--lib" } else { "--test=system" };
+        cargo.args(["--package", "sframe-user", tests]);
         // With this runner, cargo prints the test binary's path instead of running it.
         cargo.arg("--config").arg(format!("target.{}.runner = 'echo'", arch.rust_target()));
         let tests = cargo.stderr(std::io::stderr()).read()?.into();
@@ -124,6 +128,11 @@ impl Build {
         script.arg(format!("SFRAME_TEST_PROGRAMS={}", self.programs.display()));
         match job {
             Job::Command(words) => script.args(*words),
+            Job::Oracle => script
+                .arg(format!("SFRAME_TEST_SLOWDOWN={SLOWDOWN}"))
+                .arg(&self.tests)
+                .args(["--test-threads=1", "--nocapture", "stacks::oracle::"])
+                .args(suites::skipping(&["host::", "a_cpp_exception"])),
             // One at a time, because some profile the whole guest or take a CPU away.
             // Uncaptured, so that a failure is explained even if the guest dies later.
             Job::Tests(filter) => script

@@ -1,6 +1,7 @@
 //! Single-steps real programs, and at every instruction compares our walk with the true call
 //! stack. `docs/correctness.md` describes the method and its results.
 
+mod exclusive;
 mod shadow;
 mod tally;
 mod tests;
@@ -14,6 +15,7 @@ use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
 use sframe_common::arch::{HOST, Machine, Registers};
 
 use self::{
+    exclusive::Monitor,
     shadow::{Effect, Point, Shadow},
     tally::{Miss, Tally},
     tracee::{Event, Tid, Tracees},
@@ -81,6 +83,7 @@ struct Thread {
     memory: File,
     mappings: Vec<Mapping>,
     shadow: Shadow,
+    monitor: Monitor,
     /// The instruction that it was last told to run.
     last: Option<(Point, Effect)>,
     is_entering_handler: bool,
@@ -95,6 +98,7 @@ impl Thread {
             memory: tracee::memory(tid),
             mappings: Vec::new(),
             shadow: Shadow::default(),
+            monitor: Monitor::default(),
             last: None,
             is_entering_handler: false,
             misses: Vec::new(),
@@ -128,6 +132,10 @@ impl Thread {
         let mut code = [0; 16];
         assert!(self.memory.read_at(&mut code, now.pc).unwrap() > 0);
         self.last = Some((now, Effect::of(&code)));
+        if let Some(after) = self.monitor.perform(&code, &registers, &self.memory) {
+            tracee::set_registers(self.tid, after);
+            return self.check_and_step(judge);
+        }
         tracee::step(self.tid, 0);
     }
 

@@ -58,6 +58,8 @@ impl Tally {
             Some(stop) if first_false.is_none() => Outcome::Incomplete(stop),
             None if destination == Some(found) => Outcome::Destination,
             _ if skips_ahead && LANDING.contains(&last.function.as_str()) => Outcome::FaultyTable,
+            // On arm64, the start file calls `main` through two instructions of `_start`'s own.
+            None if found.is_empty() && leaf.function == "_start" => Outcome::FaultyTable,
             _ => Outcome::Wrong,
         };
         *self.outcomes.entry(outcome).or_default() += 1;

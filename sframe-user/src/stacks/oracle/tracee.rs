@@ -119,7 +119,7 @@ pub fn run_to_entry(tid: Tid) {
     memory.write_all_at(&code, entry).unwrap();
     let mut registers = registers(tid).unwrap();
     registers[HOST.entry.word_of_pc() as usize] = entry;
-    transfer_registers(libc::PTRACE_SETREGSET, tid, &mut registers).unwrap();
+    set_registers(tid, registers);
 }
 
 /// Runs one instruction, after delivering `signal` unless that is 0.
@@ -133,6 +133,10 @@ pub fn registers(tid: Tid) -> Option<Registers> {
     let mut registers = [0; 34];
     transfer_registers(libc::PTRACE_GETREGSET, tid, &mut registers).ok()?;
     Some(registers)
+}
+
+pub fn set_registers(tid: Tid, mut registers: Registers) {
+    transfer_registers(libc::PTRACE_SETREGSET, tid, &mut registers).unwrap();
 }
 
 pub fn memory(tid: Tid) -> File {
