@@ -54,12 +54,13 @@ impl Tally {
         let skips_ahead = first_false.is_some_and(|address| {
             callers[agreed..].contains(address) || destination.is_some_and(|it| it[0] == *address)
         });
+        // On arm64, the start file calls `main` through two instructions of `_start`'s own.
+        let wraps_main = cfg!(target_arch = "aarch64") && leaf.function == "_start";
         let outcome = match walk.stop {
             Some(stop) if first_false.is_none() => Outcome::Incomplete(stop),
             None if destination == Some(found) => Outcome::Destination,
             _ if skips_ahead && LANDING.contains(&last.function.as_str()) => Outcome::FaultyTable,
-            // On arm64, the start file calls `main` through two instructions of `_start`'s own.
-            None if found.is_empty() && leaf.function == "_start" => Outcome::FaultyTable,
+            None if found.is_empty() && wraps_main => Outcome::FaultyTable,
             _ => Outcome::Wrong,
         };
         *self.outcomes.entry(outcome).or_default() += 1;
