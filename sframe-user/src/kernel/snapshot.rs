@@ -11,7 +11,7 @@ use sframe_common::{
     stop::Status,
 };
 
-use super::events::{RawSample, StackCopy};
+use super::events::{ChunkPool, RawSample, StackCopy};
 
 /// The usual limit on a stack's size.
 const MAX_HEIGHT: u64 = 8 << 20;
@@ -68,9 +68,10 @@ fn copy_stack(state: &ThreadState) -> Option<Box<StackCopy>> {
         .unwrap_or(MAX_COPY_BYTES);
     let addresses =
         (sp.saturating_sub(128) / chunk * chunk..=sp.saturating_add(height)).step_by(CHUNK_BYTES);
+    let (mut pool, mut bytes) = (ChunkPool::default(), [0; CHUNK_BYTES]);
     let read = |address| {
-        let mut bytes = Box::new([0; CHUNK_BYTES]);
-        memory.read_exact_at(&mut *bytes, address).ok().map(|()| (address, bytes))
+        memory.read_exact_at(&mut bytes, address).ok()?;
+        Some((address, pool.share(state.header.origin.pid, address, &bytes)))
     };
     (handover.copy_end, handover.skipped, handover.code) = (sp.saturating_add(height), [0, 0], 0);
     Some(Box::new(StackCopy { handover, chunks: addresses.filter_map(read).collect() }))

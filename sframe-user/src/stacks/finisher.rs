@@ -51,7 +51,7 @@ impl CopiedThread<'_> {
         let offset = address % CHUNK_BYTES as u64;
         let index =
             self.copy.chunks.binary_search_by_key(&(address - offset), |(start, _)| *start).ok()?;
-        Some(&self.copy.chunks[index].1[offset as usize..])
+        Some(&self.copy.chunks[index].1.bytes[offset as usize..])
     }
 }
 

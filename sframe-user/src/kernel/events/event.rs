@@ -3,7 +3,9 @@
 use std::{ops::Range, path::PathBuf};
 
 use bytes::Bytes;
-use sframe_common::record::{CHUNK_BYTES, FrameWord, Handover, Origin, SampleHeader};
+use sframe_common::record::{FrameWord, Origin, SampleHeader};
+
+use super::StackCopy;
 
 pub struct Timed {
     /// Nanoseconds on `CLOCK_MONOTONIC`.
@@ -93,24 +95,14 @@ impl RawSample {
     }
 }
 
-/// The part of a stack that the kernel could not walk. It can hold secrets, so it has no `Debug`.
-pub struct StackCopy {
-    pub handover: Handover,
-    /// By ascending address.
-    pub chunks: Vec<(u64, Box<[u8; CHUNK_BYTES]>)>,
-}
-
 impl Timed {
-    /// Roughly the memory that it takes while it waits.
+    /// Roughly the memory that it takes while it waits, less the chunks, which it may share.
     pub(super) fn bytes(&self) -> usize {
         size_of::<Self>()
             + match &self.event {
                 Event::Sample(sample) => {
-                    sample.frames.len()
-                        + sample
-                            .copy
-                            .as_ref()
-                            .map_or(0, |copy| (copy.chunks.len() + 1) * CHUNK_BYTES)
+                    let bytes = |copy: &StackCopy| size_of_val(copy) + size_of_val(&*copy.chunks);
+                    sample.frames.len() + sample.copy.as_deref().map_or(0, bytes)
                 }
                 _ => 128,
             }

@@ -1,11 +1,14 @@
 //! Samples and process events, in time order. A thread of their own drains the rings, so that
 //! slow work on one sample never costs the next.
 
+mod copy;
 mod cpus;
 mod event;
 mod queue;
 mod records;
 mod sideband;
+#[cfg(test)]
+mod tests;
 
 use std::{
     os::fd::OwnedFd,
@@ -24,9 +27,10 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustix::event::{EventfdFlags, Timespec, epoll, eventfd};
 
 use super::{Counter, diagnostics::Diagnostics};
+pub use copy::{ChunkPool, StackCopy};
 use cpus::Cpus;
 use event::Timed;
-pub use event::{Change, Event, FileName, Mapped, RawSample, StackCopy, c_text};
+pub use event::{Change, Event, FileName, Mapped, RawSample, c_text};
 use queue::Queue;
 #[cfg(any(test, fuzzing))]
 pub use {records::Assembler, sideband::parse as parse_sideband};

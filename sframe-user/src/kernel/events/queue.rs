@@ -21,6 +21,7 @@ pub struct Queue {
     ready: VecDeque<Timed>,
     /// Events that something still in a ring could precede.
     held: Vec<Timed>,
+    /// Of both lists, without the chunks of their copies.
     bytes: usize,
     /// Above this many waiting bytes, everything is dropped. Copies of stacks go sooner.
     budget: usize,
@@ -106,10 +107,11 @@ impl Queue {
                 self.held.push(timed);
                 continue;
             }
-            let Some(sample) = self.assembler.add(&record, self.bytes < self.budget / 3 * 2) else {
+            let bytes = self.bytes + self.assembler.chunk_bytes();
+            let Some(sample) = self.assembler.add(&record, bytes < self.budget / 3 * 2) else {
                 continue;
             };
-            if self.bytes < self.budget {
+            if bytes < self.budget {
                 let timed = Timed { time: sample.header.origin.time, event: Event::Sample(sample) };
                 self.bytes += timed.bytes();
                 self.held.push(timed);
@@ -132,7 +134,7 @@ impl Queue {
                 loss = Some(loss.map_or(since, |other| other.min(since)));
             }
         }
-        if self.bytes < self.budget {
+        if self.bytes + self.assembler.chunk_bytes() < self.budget {
             events.into_iter().for_each(|timed| self.hold(timed));
         } else if !events.is_empty() {
             loss = Some(self.watermark);

@@ -7,7 +7,7 @@ use bytes::BytesMut;
 use foldhash::HashMap;
 use sframe_common::record::{CHUNK_BYTES, Chunk, Handover, Origin, Resumed, SampleHeader, kind};
 
-use super::{RawSample, StackCopy};
+use super::{ChunkPool, RawSample, StackCopy};
 
 /// A copy whose sample has not come after this long is of a lost sample.
 const PATIENCE_NANOS: u64 = 1_000_000_000;
@@ -17,7 +17,21 @@ const FRAME_BUFFER_BYTES: usize = 64 << 10;
 pub struct Assembler {
     /// Samples share allocations from here.
     frames: BytesMut,
-    copies: HashMap<Origin, Box<StackCopy>>,
+    copies: HashMap<Origin, Partial>,
+    pool: ChunkPool,
+}
+
+struct Partial {
+    copy: Box<StackCopy>,
+    /// The first chunk that found no room. None is kept after it: a hole means unreadable memory.
+    cut_at: Option<u64>,
+}
+
+impl Default for Partial {
+    fn default() -> Self {
+        let copy = StackCopy { handover: bytemuck::Zeroable::zeroed(), chunks: Vec::new() };
+        Self { copy: Box::new(copy), cut_at: None }
+    }
 }
 
 fn read<T: Pod>(record: &[u8], offset: usize) -> Option<T> {
@@ -36,28 +50,31 @@ impl Assembler {
     pub fn add(&mut self, record: &[u8], keep_chunks: bool) -> Option<RawSample> {
         match *record.first()? {
             kind::SAMPLE => return self.sample(record),
-            kind::CHUNK if keep_chunks => {
+            kind::CHUNK => {
                 let bytes = record.get(offset_of!(Chunk, bytes)..)?.first_chunk::<CHUNK_BYTES>()?;
-                let chunk = (read(record, offset_of!(Chunk, address))?, Box::new(*bytes));
-                self.copy(read(record, offset_of!(Chunk, origin))?).chunks.push(chunk);
+                let origin: Origin = read(record, offset_of!(Chunk, origin))?;
+                let address = read(record, offset_of!(Chunk, address))?;
+                let Partial { copy, cut_at } = self.copies.entry(origin).or_default();
+                if keep_chunks && cut_at.is_none() {
+                    copy.chunks.push((address, self.pool.share(origin.pid, address, bytes)));
+                } else {
+                    cut_at.get_or_insert(address);
+                }
             }
             kind::HANDOVER => {
-                let mut handover: Handover = read(record, 0)?;
-                let copy = self.copy(handover.origin);
-                if !keep_chunks {
-                    handover.copy_end = copy.chunks.last().map_or(0, |(address, _)| *address);
-                }
-                copy.handover = handover;
+                let handover: Handover = read(record, 0)?;
+                let Partial { copy, cut_at } = self.copies.entry(handover.origin).or_default();
+                copy.handover =
+                    Handover { copy_end: cut_at.unwrap_or(handover.copy_end), ..handover };
             }
             _ => {}
         }
         None
     }
 
-    fn copy(&mut self, origin: Origin) -> &mut StackCopy {
-        let empty =
-            || Box::new(StackCopy { handover: bytemuck::Zeroable::zeroed(), chunks: Vec::new() });
-        self.copies.entry(origin).or_insert_with(empty)
+    /// What the chunks of all copies take, wherever those are now.
+    pub fn chunk_bytes(&self) -> usize {
+        self.pool.bytes()
     }
 
     fn sample(&mut self, record: &[u8]) -> Option<RawSample> {
@@ -72,6 +89,7 @@ impl Assembler {
             copy = self
                 .copies
                 .remove(&header.origin)
+                .map(|partial| partial.copy)
                 .filter(|copy| copy.handover.origin == header.origin);
             self.copies.retain(|origin, _| {
                 header.origin.time.saturating_sub(origin.time) < PATIENCE_NANOS
