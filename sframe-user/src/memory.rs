@@ -156,3 +156,11 @@ pub fn keep_heap_small() {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10);
     }
 }
+
+/// To merge pages into a huge one, the kernel locks our memory map from a thread of the lowest
+/// priority. On a busy machine that stops all our threads for seconds. True if this changed the
+/// setting, which children inherit.
+pub fn refuse_huge_pages() -> bool {
+    rustix::thread::transparent_huge_pages_are_disabled() == Ok(false)
+        && rustix::thread::disable_transparent_huge_pages(true).is_ok()
+}

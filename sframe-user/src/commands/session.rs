@@ -18,7 +18,7 @@ use tokio::{
     time::{Instant, MissedTickBehavior},
 };
 
-use crate::{kernel::Scope, process, stacks::Profiler, user::Invoker};
+use crate::{kernel::Scope, memory, process, stacks::Profiler, user::Invoker};
 
 const TICK: Duration = Duration::from_millis(100);
 /// How long a command gets to end after we have asked it to.
@@ -68,6 +68,7 @@ pub struct Session {
     signals: Vec<unix::Signal>,
     child: Option<Child>,
     file_limit: Rlimit,
+    had_huge_pages: bool,
     was_signalled: bool,
     tick: Duration,
 }
@@ -84,6 +85,7 @@ impl Session {
             signals,
             child: None,
             file_limit: Profiler::allow_many_files(),
+            had_huge_pages: memory::refuse_huge_pages(),
             was_signalled: false,
             tick: TICK,
         })
@@ -97,11 +99,14 @@ impl Session {
     pub fn launch(&mut self, target: &Target) -> Result<()> {
         let Target::Command { words, as_root } = target else { return Ok(()) };
         let mut command = Command::new(&words[0]);
-        let file_limit = self.file_limit;
-        // SAFETY: the closure makes two system calls, and allocates nothing.
+        let Self { file_limit, had_huge_pages, .. } = *self;
+        // SAFETY: the closure only makes system calls, and allocates nothing.
         unsafe {
             command.pre_exec(move || {
                 rustix::process::setrlimit(Resource::Nofile, file_limit)?;
+                if had_huge_pages {
+                    rustix::thread::disable_transparent_huge_pages(false)?;
+                }
                 // Our capabilities are not the command's.
                 Ok(rustix::thread::clear_ambient_capability_set()?)
             })

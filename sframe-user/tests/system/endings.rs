@@ -1,11 +1,12 @@
 //! However a recording ends, the profile is written and the exit status is right.
 
+use std::fs;
 use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
 use crate::support::{
-    FOREVER, Process, Recorder, SFRAME, SPIN_MS, chain, command, program, record,
+    FOREVER, Process, Recorder, SFRAME, SPIN_MS, chain, command, program, record, text,
 };
 
 #[test]
@@ -35,6 +36,25 @@ fn the_command_keeps_stdout_and_the_default_file_is_written() {
     assert_eq!(Process::output(sframe), "hello\n");
     let files = folder.path().read_dir().unwrap().map(|entry| entry.unwrap().file_name());
     assert_eq!(files.collect::<Vec<_>>(), ["profile.pb.gz"]);
+}
+
+#[test]
+fn the_command_does_not_inherit_what_the_profiler_sets_for_itself() {
+    let script = "ulimit -n; grep THP_enabled /proc/self/status";
+    let folder = tempfile::tempdir().unwrap();
+    let output = text(&folder.path().join("cpu.folded"));
+    let run = |words: &[&str]| {
+        let limited = ["prlimit", "--nofile=1000:"];
+        Process::output(command(&[&limited, words, &["sh", "-c", script]].concat()))
+    };
+    assert_eq!(run(&[SFRAME, "record", "-o", &output, "--"]), run(&[]));
+}
+
+#[test]
+fn the_profiler_takes_no_huge_pages() {
+    let recorder = Recorder::start(&["--", &program("chain"), FOREVER]);
+    let status = fs::read_to_string(format!("/proc/{}/status", recorder.process.pid())).unwrap();
+    assert!(status.contains("THP_enabled:\t0"), "{status}");
 }
 
 fn assert_written_after(signal: Signal) {
