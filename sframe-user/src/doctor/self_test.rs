@@ -11,7 +11,6 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use parking_lot::Mutex;
 
 use crate::{
     kernel::{self, Scope, Settings},
@@ -55,39 +54,27 @@ fn is_whole_chain(sample: &Sample) -> bool {
 }
 
 pub fn run() -> Result<()> {
-    // How many samples have come, and how many of them had the chain.
-    let counts = Arc::new(Mutex::new((0, 0)));
-    let counter = Arc::clone(&counts);
-    let count = move |sample: &Sample| {
-        let (seen, exact) = &mut *counter.lock();
-        *seen += 1;
-        *exact += u64::from(!sample.frames.is_empty() && is_whole_chain(sample));
+    let is_found = Arc::new(AtomicBool::new(false));
+    let found = Arc::clone(&is_found);
+    let look = move |sample: &Sample| {
+        if !sample.finished_in_userspace && !sample.frames.is_empty() && is_whole_chain(sample) {
+            found.store(true, Relaxed);
+        }
     };
     let settings = Settings::new(Scope::Processes(vec![std::process::id()]), None, false);
     let period = Duration::from_secs(1) / HERTZ.min(kernel::max_frequency());
-    let mut profiler = Profiler::start(&settings, period, count)?;
+    let mut profiler = Profiler::start(&settings, period, look)?;
 
     let (is_over, began) = (AtomicBool::new(false), Instant::now());
-    let has_passed = |profiler: &Profiler| {
-        let (seen, exact) = *counts.lock();
-        let stats = profiler.stats();
-        // More exact stacks than userspace can have had a hand in.
-        stats.samples >= seen && exact > stats.finished_in_userspace
-    };
-    let passed = thread::scope(|scope| {
+    thread::scope(|scope| {
         scope.spawn(|| black_box(CHAIN[2])(&is_over));
-        let passed = loop {
-            let passed = has_passed(&profiler);
-            if passed || began.elapsed() > PATIENCE {
-                break passed;
-            }
+        while !is_found.load(Relaxed) && began.elapsed() < PATIENCE {
             thread::sleep(POLL_PERIOD);
-        };
+        }
         is_over.store(true, Relaxed);
-        passed
     });
     let stats = profiler.stop()?;
-    if !passed {
+    if !is_found.load(Relaxed) {
         bail!(
             "of {} samples, {} were complete, and the kernel walked none to the known stack: \
              report this, with the output of `sframe -v doctor`",

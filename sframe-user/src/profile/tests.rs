@@ -52,6 +52,7 @@ fn sample<'a>(frames: &'a [Frame<'a>], stop: Option<Stop>) -> stacks::Sample<'a>
         trigger: stacks::Trigger::Counter,
         value: 10_000_000,
         is_snapshot: false,
+        finished_in_userspace: false,
         pid: 7,
         tid: 8,
         process_name,

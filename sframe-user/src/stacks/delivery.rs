@@ -25,7 +25,6 @@ pub struct Policy {
 pub struct Effort {
     pub frames: FrameCounts,
     pub kernel_frames: u64,
-    pub finished_in_userspace: bool,
 }
 
 pub struct Delivery<Sink> {
@@ -95,7 +94,7 @@ impl<Sink: FnMut(&Sample)> Delivery<Sink> {
 
     fn pass_on(&mut self, sample: &Sample, effort: &Effort) {
         if self.policy.limit.is_none_or(|limit| self.stats.samples < limit) {
-            self.stats.count_sample(sample.stop, effort);
+            self.stats.count_sample(sample, effort);
             (self.sink)(sample);
         }
     }

@@ -18,6 +18,7 @@ pub struct SampleOf<Text, Place, Frames> {
     pub value: i64,
     /// Whether it was found by looking at all threads, rather than caused by its own.
     pub is_snapshot: bool,
+    pub finished_in_userspace: bool,
     pub pid: u32,
     pub tid: u32,
     /// The names of the process and of the thread. Untrusted, and not always UTF-8.
@@ -63,13 +64,16 @@ impl Trigger {
 impl<Text, Place, Frames> SampleOf<Text, Place, Frames> {
     /// The same sample, with the parts that can be borrowed or owned replaced.
     fn with<T, P, F>(&self, names: [T; 2], placement: P, frames: F) -> SampleOf<T, P, F> {
-        let &Self { time, trigger, value, is_snapshot, pid, tid, stop, .. } = self;
+        let &Self {
+            time, trigger, value, is_snapshot, finished_in_userspace, pid, tid, stop, ..
+        } = self;
         let [process_name, thread_name] = names;
         SampleOf {
             time,
             trigger,
             value,
             is_snapshot,
+            finished_in_userspace,
             pid,
             tid,
             process_name,

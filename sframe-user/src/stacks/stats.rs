@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
-use sframe_common::{rule::Source, stop::Stop};
+use sframe_common::rule::Source;
 
-use super::delivery::Effort;
+use super::{Sample, delivery::Effort};
 
 /// `--stats` writes this. Fields may be added, but never renamed or removed.
 #[derive(Clone, Default, Serialize)]
@@ -31,12 +31,12 @@ pub struct Stats {
 }
 
 impl Stats {
-    pub(super) fn count_sample(&mut self, stop: Option<Stop>, effort: &Effort) {
+    pub(super) fn count_sample(&mut self, sample: &Sample, effort: &Effort) {
         self.frames.0.iter_mut().zip(effort.frames.0).for_each(|(total, more)| *total += more);
         self.kernel_frames += effort.kernel_frames;
-        self.finished_in_userspace += u64::from(effort.finished_in_userspace);
+        self.finished_in_userspace += u64::from(sample.finished_in_userspace);
         self.samples += 1;
-        match stop {
+        match sample.stop {
             None => self.complete += 1,
             Some(stop) => *self.stops.entry(stop.name()).or_default() += 1,
         }

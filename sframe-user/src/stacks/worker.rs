@@ -172,12 +172,7 @@ impl<Sink: FnMut(&Sample)> Worker<Sink> {
         let kernel_frames =
             raw.kernel_frames().enumerate().map(|(depth, pc)| pc.wrapping_sub((depth > 0).into()));
         frames.extend(kernel_frames.map(|address| Frame { module: &self.kernel, address }));
-        let finished_in_userspace = header.status == Status::HANDED_OVER;
-        let mut effort = Effort {
-            kernel_frames: frames.len() as u64,
-            finished_in_userspace,
-            ..Effort::default()
-        };
+        let mut effort = Effort { kernel_frames: frames.len() as u64, ..Effort::default() };
 
         let (space, files) = self.tracker.space_and_files(origin.pid);
         let mut current: Option<(&Mapping, &Arc<Module>, u64)> = None;
@@ -231,6 +226,7 @@ impl<Sink: FnMut(&Sample)> Worker<Sink> {
             trigger: Trigger::from_code(header.trigger),
             value: header.value as i64,
             is_snapshot: raw.is_snapshot(),
+            finished_in_userspace: header.status == Status::HANDED_OVER,
             pid: origin.pid,
             tid: origin.tid,
             process_name: process_name.unwrap_or(thread_name),
