@@ -68,7 +68,7 @@ fn install_bpf_linker() -> Command {
     let mut cargo = shell::step("cargo");
     cargo.args(["install", "bpf-linker", "--locked", "--version", BPF_LINKER_VERSION]);
     // The linker's time is spent in LLVM, so optimising its own code only slows the installation.
-    cargo.env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "1");
+    cargo.env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0").env("CARGO_PROFILE_RELEASE_DEBUG", "0");
     cargo
 }
 
