@@ -22,6 +22,7 @@ use anyhow::Result;
 use clap::Parser;
 
 use crate::arch::Arch;
+use crate::suites::Matrix;
 use crate::vm::{Job, Series};
 
 /// Each task first installs the tools that it lacks.
@@ -112,7 +113,7 @@ impl Task {
             Self::Run { args } => run::sframe(&tasks::build(Arch::host()?)?, &args),
             Self::Build { arch } => tasks::build(arch.map_or_else(Arch::host, Ok)?).map(drop),
             Self::Vm { arch, kernel, filter, command } if command.is_empty() => {
-                vm::run(arch, kernel, &Job::Tests(filter.as_deref()))
+                vm::run(arch, kernel, &Job::Tests(filter.as_deref(), Matrix::Full))
             }
             Self::Vm { arch, kernel, command, .. } => {
                 vm::run(arch, kernel, &Job::Command(&command))

@@ -2,7 +2,7 @@
 //! A test that is in no list runs on the host and in every guest.
 
 /// Left out of guests: these need more than busybox, or gain nothing from another kernel.
-pub const HOST_ONLY: &[&str] = &[
+const HOST_ONLY: &[&str] = &[
     "host::",
     "bad_input::",
     "damage::",
@@ -27,14 +27,50 @@ pub const HOST_ONLY: &[&str] = &[
 ];
 
 /// Left out of the guests with older kernels: these depend on the architecture alone.
-pub const NEWEST_KERNEL_ONLY: &[&str] =
-    &["frames::", "generated_code::", "go::", "no_tables::", "package::"];
+const NEWEST_KERNEL_ONLY: &[&str] =
+    &["frames::", "go::", "no_tables::", "guest::generated_code::", "guest::package::"];
+
+/// These are slow to emulate, and none depends on which architecture has which kernel.
+const TWO_MACHINES_SUFFICE: &[&str] = &[
+    "containers::",
+    "family::",
+    "processes::",
+    "scopes::",
+    "guest::deadlock::",
+    "guest::hot_plug::",
+    "guest::whole_system::kernel_threads",
+    "guest::whole_system::the_agent",
+];
 
 /// Left out on the host, which these would disturb.
 pub const GUEST_ONLY: &[&str] = &["guest::"];
 
 /// Left out by `--quick`, which also boots no guest.
 pub const NOT_QUICK: &[&str] = &["host::", "sframe_versions::"];
+
+/// How often the guests repeat each other's tests.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Matrix {
+    Full,
+    /// The host has run its tests, and time is short.
+    Thin,
+}
+
+/// In a thin matrix, the guest least like the host runs all its tests, and the one most like it
+/// stands in for the host.
+pub fn left_out_of_guest(matrix: Matrix, is_host_arch: bool, is_newest: bool) -> Vec<&'static str> {
+    let mut left_out = [HOST_ONLY, if is_newest { &[] } else { NEWEST_KERNEL_ONLY }].concat();
+    match (matrix, is_host_arch, is_newest) {
+        (Matrix::Full, ..) | (Matrix::Thin, false, false) => {}
+        (Matrix::Thin, true, true) => {
+            let runs_on_host = |name: &&str| !GUEST_ONLY.iter().any(|it| name.starts_with(it));
+            let repeats = TWO_MACHINES_SUFFICE.iter().chain(NEWEST_KERNEL_ONLY).copied();
+            left_out.extend(repeats.filter(runs_on_host));
+        }
+        (Matrix::Thin, ..) => left_out.extend(TWO_MACHINES_SUFFICE),
+    }
+    left_out
+}
 
 /// The test binary's arguments for leaving these out.
 pub fn skipping(names: &[&'static str]) -> impl Iterator<Item = &'static str> {

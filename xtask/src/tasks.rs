@@ -12,6 +12,7 @@ use crate::dist::{self, Packages};
 use crate::programs::{self, Selection};
 use crate::setup::{self, Environment, Toolchain};
 use crate::shell::Run;
+use crate::suites::Matrix;
 use crate::vm::{self, Job};
 use crate::{installs, paths, privilege, suites};
 
@@ -59,7 +60,7 @@ pub fn test(quick: bool, filter: Option<&str>) -> Result<()> {
     let left_out = [suites::GUEST_ONLY, if quick { suites::NOT_QUICK } else { &[] }].concat();
     cargo.args(suites::skipping(&left_out)).run()?;
     eprintln!("xtask: skipped on the host, and counted as filtered out: {}", left_out.join(" "));
-    if quick { Ok(()) } else { vm::run(None, None, &Job::Tests(filter)) }
+    if quick { Ok(()) } else { vm::run(None, None, &Job::Tests(filter, Matrix::Thin)) }
 }
 
 pub fn bench(args: &[OsString]) -> Result<()> {

@@ -20,6 +20,7 @@ use crate::arch::Arch;
 use crate::programs::{self, Selection};
 use crate::setup::{self, Toolchain};
 use crate::shell::Run;
+use crate::suites::Matrix;
 use crate::{paths, suites, tasks};
 
 /// An emulated sample is slow, and a busy host makes a guest miss ticks. So the tests sample this
@@ -28,7 +29,7 @@ const SLOWDOWN: u32 = 6;
 
 pub enum Job<'a> {
     /// The system tests whose names contain this, or all.
-    Tests(Option<&'a str>),
+    Tests(Option<&'a str>, Matrix),
     /// The oracle's unit tests, less those that need more than a C compiler.
     Oracle,
     Command(&'a [String]),
@@ -121,7 +122,7 @@ impl Build {
     }
 
     /// The shell script that does the job in a guest.
-    fn script(&self, job: &Job, has_newest_kernel: bool) -> Result<String> {
+    fn script(&self, job: &Job, arch: Arch, has_newest_kernel: bool) -> Result<String> {
         let folder = self.sframe.parent().context("sframe has no folder")?;
         let mut script = Command::new("env");
         script.arg(format!("PATH=/bin:{}:{}", folder.display(), self.programs.display()));
@@ -135,17 +136,16 @@ impl Build {
                 .args(suites::skipping(&["host::", "a_cpp_exception"])),
             // One at a time, because some profile the whole guest or take a CPU away.
             // Uncaptured, so that a failure is explained even if the guest dies later.
-            Job::Tests(filter) => script
+            Job::Tests(filter, matrix) => script
                 .arg(format!("SFRAME_TEST_SLOWDOWN={SLOWDOWN}"))
                 .arg(format!("SFRAME_TEST_TARBALL={}", self.tarball.display()))
                 .arg(&self.tests)
                 .args(["--test-threads=1", "--nocapture"])
-                .args(suites::skipping(suites::HOST_ONLY))
-                .args(suites::skipping(if has_newest_kernel {
-                    &[]
-                } else {
-                    suites::NEWEST_KERNEL_ONLY
-                }))
+                .args(suites::skipping(&suites::left_out_of_guest(
+                    *matrix,
+                    arch.is_host(),
+                    has_newest_kernel,
+                )))
                 .args(filter.iter().flat_map(|filter| filter.split(','))),
         };
         Ok(format!("exec {}", script.line()))
@@ -163,7 +163,7 @@ impl Guest {
         }
         let Build { sframe, tests, programs, tarball } = self.build.clone();
         let (script, initramfs) =
-            (self.build.script(job, self.has_newest_kernel)?, control.join("initramfs"));
+            (self.build.script(job, self.arch, self.has_newest_kernel)?, control.join("initramfs"));
         self.image.write_initramfs(&[sframe, tests, programs, tarball], &script, &initramfs)?;
 
         eprintln!("xtask: booting {}", self.name);
