@@ -21,6 +21,8 @@ mount -t sysfs sysfs /sys
 mount -t cgroup2 cgroup2 /sys/fs/cgroup
 mount -t devtmpfs devtmpfs /dev
 ip link set lo up
+# At nice 19 it can wait seconds for a busy emulated CPU, and inside an RCU section that is a stall.
+renice 0 -p "$(pidof khugepaged)"
 for module in /modules/*; do insmod "$module"; done
 for share in control host; do
     mount -t 9p -o trans=virtio,version=9p2000.L,msize=512000,cache=mmap $share /$share
