@@ -30,13 +30,13 @@ pub fn make(environment: &Environment) -> Result<PathBuf> {
     };
     let install = |root: &str| {
         let mut install = cargo("install");
-        install.args(["--debug", UNOPTIMISED, "--force", "--no-track"]);
+        install.args(["--locked", "--debug", UNOPTIMISED, "--force", "--no-track"]);
         install.arg("--target-dir").arg(&target).env("CARGO_INCREMENTAL", "0");
         install.arg("--root").arg(roots.join(root));
         install
     };
     let url = format!("file://{}", repository.display());
-    install("from-git").args(["--locked", "--git", &url, "sframe-user"]).run()?;
+    install("from-git").args(["--git", &url, "sframe-user"]).run()?;
 
     let mut package = cargo("package");
     package.args(["--workspace", "--exclude", "xtask", "--no-verify", "--target-dir", "made"]);
@@ -49,12 +49,15 @@ pub fn make(environment: &Environment) -> Result<PathBuf> {
             .run()?;
         anyhow::Ok(outside.path().join(format!("{name}-{VERSION}")))
     };
-    let mut from_crates = install("from-crates");
-    from_crates.arg("--path").arg(unpack("sframe-user")?);
+    let crate_folder = unpack("sframe-user")?;
     // A registry would supply these.
-    for name in ["sframe-common", "sframe-ebpf"] {
-        from_crates.arg(format!("--config=patch.crates-io.{name}.path={:?}", unpack(name)?));
-    }
+    let patch =
+        |name| anyhow::Ok(format!("--config=patch.crates-io.{name}.path={:?}", unpack(name)?));
+    let patches = [patch("sframe-common")?, patch("sframe-ebpf")?];
+    // Moves only those two in the crate's lock file. The rest stay at the versions that we test.
+    cargo("update").arg("--workspace").args(&patches).current_dir(&crate_folder).run()?;
+    let mut from_crates = install("from-crates");
+    from_crates.arg("--path").arg(crate_folder).args(patches);
     let profiles = outside.path().join("profiles.toml");
     fs::write(&profiles, workspace_profiles()?)?;
     from_crates.arg("--config").arg(profiles).run()?;
