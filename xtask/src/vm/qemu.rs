@@ -47,11 +47,14 @@ impl Qemu {
             // On a busy host the kernel can misjudge the TSC tenfold, so it must use the HPET.
             _ => ("q35", "max", "console=ttyS0 no_timer_check tsc=unstable"),
         };
+        // x86 Linux patches its code by way of an `int3`. With a thread for each CPU, QEMU can go on
+        // running the `int3` once it is gone, and so enabling a tracepoint can end in an oops.
+        let accel = if arch == Arch::ARM64 { "tcg" } else { "tcg,thread=single" };
         let mut qemu = self.emulator(arch);
         for firmware in ["usr/share/qemu", "usr/share/seabios"] {
             qemu.arg("-L").arg(self.folder.join(firmware));
         }
-        qemu.args(["-machine", board, "-cpu", cpu, "-accel", "tcg", "-smp", "2", "-m", "1024"]);
+        qemu.args(["-machine", board, "-cpu", cpu, "-accel", accel, "-smp", "2", "-m", "1024"]);
         qemu.args(["-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"]);
         qemu.args(["-serial", "file:console", "-initrd", "initramfs"]).current_dir(control);
         qemu.arg("-kernel").arg(&image.kernel);
