@@ -29,6 +29,7 @@ http:
   tokenSecret: ""
 
 # `secret` names a Secret, and the values that end in `Key` name its keys.
+# Over http://, a token or a password needs `allowPlaintext`.
 pyroscope:
   url: ""
   tenant: ""
@@ -37,6 +38,7 @@ pyroscope:
   caKey: ""
   tokenKey: ""
   passwordKey: ""
+  allowPlaintext: false
 otlp:
   url: ""
   tenant: ""
@@ -45,6 +47,7 @@ otlp:
   caKey: ""
   tokenKey: ""
   passwordKey: ""
+  allowPlaintext: false
 
 # docs/privileges.md says what each is for. Add SYS_ADMIN for nodes whose
 # kernel.perf_event_paranoid is above 2, as on Debian.

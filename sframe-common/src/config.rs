@@ -88,5 +88,5 @@ pub struct Offsets {
     pub task_on_cpu: u32,
     pub task_nvcsw: u32,
     pub task_nivcsw: u32,
-    pub reserved: u32,
+    pub task_runtime: u32,
 }

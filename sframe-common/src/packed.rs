@@ -78,6 +78,9 @@ pub mod place {
     pub const CFA: u8 = 3;
     pub const AT_REGISTER: u8 = 4;
     pub const REGISTER: u8 = 5;
+    /// Go keeps nothing in rbx, so its place marks the two actions that only Go has.
+    pub const CALLBACK: u8 = 6;
+    pub const CALL_INTO_C: u8 = 7;
 }
 
 const REGISTERS: Register = 32;
@@ -124,7 +127,13 @@ impl PackedRule {
     pub fn pack(rule: Rule) -> Self {
         let stop =
             |reason| Self { cfa_offset: reason as i32, ..Self::bare(action::STOP, rule.source) };
+        let marked = |step, mark| match Self::pack_step(step, rule.source) {
+            Some(packed) => Self { bx: Form::new(mark, rule.source as u8), ..packed },
+            None => stop(Stop::UnsupportedRule),
+        };
         match rule.action {
+            Action::Callback(step) => marked(step, place::CALLBACK),
+            Action::CallIntoC(step) => marked(step, place::CALL_INTO_C),
             Action::Step(step) => {
                 Self::pack_step(step, rule.source).unwrap_or(stop(Stop::UnsupportedRule))
             }
@@ -181,11 +190,16 @@ impl PackedRule {
             fp: unpack_place(self.fp, self.fp_offset),
             bx: unpack_place(self.bx, self.bx_offset.into()),
         };
+        let kind_of_step = match self.bx.kind() {
+            place::CALLBACK => Action::Callback,
+            place::CALL_INTO_C => Action::CallIntoC,
+            _ => Action::Step,
+        };
         let action = match self.cfa.kind() {
-            action::CFA_REGISTER => Action::Step(step(Cfa::Register(register, offset))),
-            action::CFA_LOADED => Action::Step(step(Cfa::Loaded { register, offset, addend })),
+            action::CFA_REGISTER => kind_of_step(step(Cfa::Register(register, offset))),
+            action::CFA_LOADED => kind_of_step(step(Cfa::Loaded { register, offset, addend })),
             action::CFA_INDEXED => {
-                Action::Step(step(Cfa::Indexed { index: register, offset, addend }))
+                kind_of_step(step(Cfa::Indexed { index: register, offset, addend }))
             }
             action::AFTER_CLONE => Action::AfterClone(step(Cfa::Register(register, offset))),
             action::ROOT if self.cfa == PLANTED_ROOT => Action::PlantedRoot,

@@ -31,6 +31,11 @@ pub enum Action {
     /// The instructions that both threads run after `clone`. The new one, whose result register is
     /// 0, has no caller. The step's CFA is a `Cfa::Register`.
     AfterClone(Step),
+    /// Go's frame that takes a call from C to a goroutine's stack. The walk notes where the step
+    /// leads on that stack, and goes on among the C frames, to which FP still points.
+    Callback(Step),
+    /// Go's frame that has called C. It leads to the place that a `Callback` noted, if there is one.
+    CallIntoC(Step),
     /// A known outermost frame.
     Root,
     /// The byte before an outermost function whose start is planted as a return address.

@@ -32,6 +32,8 @@ pub struct Scratch {
     pub frame_limit: u64,
     /// Bytes sent since the ring buffer's level was last looked at.
     pub unchecked_bytes: u64,
+    /// In a timer's own state: what runs on its CPU.
+    pub turn: Turn,
     /// Holds the registers and the cursor throughout the walk.
     pub handover: Handover,
     pub header: SampleHeader,
@@ -39,6 +41,17 @@ pub struct Scratch {
     pub frames: [u64; FRAME_SLOTS],
     pub window: Window,
     pub cache: Cache,
+}
+
+/// A thread's time on a CPU. It is followed only where wall time is measured.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Turn {
+    /// The time of its last sample in this turn, or else of the turn's start.
+    pub since: u64,
+    /// In the initial PID namespace.
+    pub tid: u32,
+    pub is_sampled: u32,
 }
 
 #[derive(Clone, Copy)]

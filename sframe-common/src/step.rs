@@ -36,6 +36,10 @@ pub struct Cursor {
     context: u64,
     /// Not 0 when `sp` is only a lower bound, as it is after a frame pointer step on arm64.
     sp_is_inexact: u64,
+    /// Where a goroutine's frames go on, while the walk is in the C code that it has called. The PC
+    /// is 0 at other times.
+    goroutine_sp: u64,
+    goroutine_pc: u64,
 }
 
 const LOST: u64 = 0;
@@ -99,6 +103,8 @@ impl Cursor {
             },
             context: AT_ENTRY,
             sp_is_inexact: 0,
+            goroutine_sp: of(arch.sp),
+            goroutine_pc: 0,
         }
     }
 
@@ -123,6 +129,22 @@ impl Cursor {
         FrameWord::new(address, rule.source_code())
     }
 
+    /// Moves to the caller, and gives the frame that was left with the outcome.
+    #[inline(always)]
+    pub fn leave(
+        &mut self,
+        arch: &Arch,
+        rule: &PackedRule,
+        target: &mut impl Target,
+    ) -> (FrameWord, Status) {
+        let (frame, sp, was_interrupted) = (self.frame(rule), self.sp, self.is_interrupted());
+        let status = self.step(arch, rule, target);
+        if rule.cfa.kind() == action::FRAME_POINTER && status == Status::WALKING {
+            return (frame.guessed(self.sp.wrapping_sub(sp), was_interrupted), status);
+        }
+        (frame, status)
+    }
+
     /// Reads the slots that have been put off, for a walk that goes on without them.
     #[inline(always)]
     pub fn settle(&mut self, target: &mut impl Target) {
@@ -134,6 +156,14 @@ impl Cursor {
     #[inline(always)]
     pub fn step(&mut self, arch: &Arch, rule: &PackedRule, target: &mut impl Target) -> Status {
         let outcome = match rule.cfa.kind() {
+            action::CFA_REGISTER if rule.bx.kind() == place::CALLBACK => {
+                self.step_out_of_callback(arch, rule, target)
+            }
+            action::CFA_LOADED
+                if rule.bx.kind() == place::CALL_INTO_C && self.goroutine_pc != 0 =>
+            {
+                self.return_to_goroutine(arch, target)
+            }
             action::AFTER_CLONE if self.is_new_thread(arch, target) => return Status::COMPLETE,
             action::CFA_REGISTER
             | action::CFA_LOADED
@@ -292,6 +322,38 @@ impl Cursor {
         // On arm64 the record can lie anywhere in its frame.
         self.sp_is_inexact = (arch.machine == Machine::Aarch64) as u64;
         Ok(())
+    }
+
+    /// The frame is laid out alike on both stacks. SP is in either, and FP in the thread's own.
+    #[inline(always)]
+    fn step_out_of_callback(
+        &mut self,
+        arch: &Arch,
+        rule: &PackedRule,
+        target: &mut impl Target,
+    ) -> Result<(), Stop> {
+        let record = self.fp.get(target)?;
+        let ra_slot = record.wrapping_add(8);
+        let cfa = offset(ra_slot, rule.ra_offset.wrapping_neg());
+        let at_sp = offset(self.sp, rule.cfa_offset);
+        if at_sp != cfa {
+            let slot = offset(at_sp, rule.ra_offset);
+            self.goroutine_pc = target.read(slot).ok_or(Stop::StackUnreadable)?;
+            self.goroutine_sp = at_sp;
+        }
+        let return_address = target.read(ra_slot).ok_or(Stop::StackUnreadable)?;
+        self.fp = Saved::slot(record);
+        self.bx = Saved::UNKNOWN;
+        self.return_to(arch, return_address, cfa, target)
+    }
+
+    /// The goroutine's descriptor no longer has this place: the callback has run on since.
+    #[inline(always)]
+    fn return_to_goroutine(&mut self, arch: &Arch, target: &impl Target) -> Result<(), Stop> {
+        self.fp = Saved::value(self.goroutine_sp);
+        self.bx = Saved::UNKNOWN;
+        let return_address = core::mem::take(&mut self.goroutine_pc);
+        self.return_to(arch, return_address, self.sp, target)
     }
 
     #[inline(always)]

@@ -49,6 +49,10 @@ stop_reasons! {
     ReturnProbe = 14, "return_probe";
     /// The thread was part-way through a uprobe.
     InsideProbe = 15, "inside_probe";
+    /// In generated code, the frame pointer may have led past the true caller.
+    UncertainCaller = 16, "uncertain_caller";
+    /// The profile had no room for another stack, and has kept the leaf at most.
+    MemoryLimit = 17, "memory_limit";
 }
 
 impl Stop {

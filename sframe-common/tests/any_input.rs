@@ -5,7 +5,7 @@ use std::{array, collections::BTreeSet};
 use fastrand::Rng;
 use sframe_common::{
     arch::{AARCH64, Arch, Machine, Registers, X86_64},
-    packed::{Form, PackedRule, action},
+    packed::{Form, PackedRule, action, place},
     record::MAX_USER_FRAMES,
     step::{Cursor, Target},
     stop::{Status, Stop},
@@ -84,8 +84,12 @@ fn walk(arch: Arch, seed: u64) -> (usize, Status) {
             return (depth, status);
         }
         assert!((1..=1 << 56).contains(&cursor.pc), "seed {seed}");
-        // On arm64, SP can be a mere bound.
-        if arch.machine == Machine::X86_64 && rule.cfa == Form::new(action::CFA_REGISTER, arch.sp) {
+        // On arm64, SP can be a mere bound. A callback's caller is on another stack.
+        let stays = rule.bx.kind() != place::CALLBACK;
+        if arch.machine == Machine::X86_64
+            && stays
+            && rule.cfa == Form::new(action::CFA_REGISTER, arch.sp)
+        {
             assert!(cursor.sp >= before.sp, "seed {seed}");
             assert!(cursor.sp > before.sp || before.is_interrupted(), "seed {seed}");
         }

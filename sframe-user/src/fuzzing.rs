@@ -15,8 +15,11 @@ use crate::{
         self,
         events::{Assembler, Change, Event, parse_sideband},
     },
-    names::perf_map::{self, PerfMap},
     pclntab::{self, Location},
+    process::generated::{
+        history::{History, Listing},
+        lines::{self, Reader},
+    },
     rows::{Row, Tables},
     sframe::{self, Table},
 };
@@ -122,16 +125,21 @@ fn read_go(table: &pclntab::Table, function: &pclntab::Function) {
 /// The text of a perf map, which is read once when half written and once when whole.
 pub fn perf_map(input: &[u8]) {
     let (first, second) = input.split_at(input.len() / 2);
-    let (mut file, mut map) = (file(first), PerfMap::default());
-    assert!(map.read(&file));
-    file.write_all(second).expect("memory for the input");
-    assert!(map.read(&file));
+    let (mut file, mut reader, mut history) = (file(first), Reader::default(), History::default());
+    for rest in [second, &[]] {
+        history.add(&reader.read(&file).expect("a small file"), 0).expect("few functions");
+        file.write_all(rest).expect("memory for the input");
+    }
 
-    let lines: Vec<_> = perf_map::parse(input).collect();
+    let lines: Vec<_> = lines::parse(input).collect();
     for (code, _) in lines.iter().take(MAX_FUNCTIONS) {
         for address in [code.start.wrapping_sub(1), code.start, code.end - 1, code.end] {
             let latest = lines.iter().rfind(|(code, _)| code.contains(&address));
-            assert_eq!(map.at(address), latest.map(|(_, name)| *name));
+            let found = history.at(address, u64::MAX).map(|listing| match listing {
+                Listing::Name(number) => history.name(number).expect("a listed name"),
+                Listing::Contested => panic!("every line is older than the sample"),
+            });
+            assert_eq!(found, latest.map(|(_, name)| *name));
         }
     }
 }
@@ -141,7 +149,7 @@ pub fn events(mut input: &[u8]) {
     const KEEP_CHUNKS: u8 = 1;
     const PAD: u8 = 2;
     for timed in parse_sideband(input) {
-        let Event::Change { pid, change } = timed.event else { panic!("not a change") };
+        let Event::Change { pid, change } = timed.event else { continue };
         assert!(pid as i32 > 0);
         if let Change::Mapped(mapped) = change {
             assert!(mapped.addresses.start <= mapped.addresses.end);

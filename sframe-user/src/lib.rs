@@ -4,7 +4,8 @@
 //! [samples](Profiler) processes into [profiles](Profile) that it can write as pprof.
 //!
 //! So that a file which is truncated while it is being read cannot end the process, the library
-//! installs a handler for SIGBUS. A [`Profiler`] starts threads of its own.
+//! installs a handler for SIGBUS, which passes on all faults but those in the library's own
+//! mappings. A [`Profiler`] starts threads of its own.
 //!
 //! # Reading an SFrame table
 //!
@@ -26,10 +27,13 @@
 // The modules are the stages of the flow, group by group. None imports a later one.
 
 // What every stage shares.
-mod file;
+mod clock;
 mod http;
 mod memory;
+mod patience;
 mod user;
+
+mod file;
 
 // From a file to rows.
 mod elf;

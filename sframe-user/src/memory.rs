@@ -6,7 +6,7 @@
 use std::{
     fs,
     ops::Deref,
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
 };
 
 use memmap2::{Mmap, UncheckedAdvice};
@@ -14,6 +14,7 @@ use memmap2::{Mmap, UncheckedAdvice};
 static ALLOWANCE: AtomicU64 = AtomicU64::new(u64::MAX);
 static RESERVED: AtomicU64 = AtomicU64::new(0);
 static REFUSALS: AtomicU64 = AtomicU64::new(0);
+static IS_KEPT_SMALL: AtomicBool = AtomicBool::new(false);
 
 /// What memory is wanted for. The dispensable gets less, to leave room for the rest.
 #[derive(Clone, Copy)]
@@ -100,13 +101,14 @@ impl<T> Deref for Held<T> {
     }
 }
 
-pub fn is_limited() -> bool {
-    ALLOWANCE.load(Relaxed) != u64::MAX
+/// Whether [`keep_small`] has been called.
+pub fn is_kept_small() -> bool {
+    IS_KEPT_SMALL.load(Relaxed)
 }
 
-/// Takes a mapped file's pages out of our resident set, if there is a limit to keep.
+/// Takes a mapped file's pages out of our resident set, if that is to be kept small.
 pub fn release_pages(file: &Mmap) {
-    if is_limited() {
+    if is_kept_small() {
         // SAFETY: the mapping is of a file and read-only, so its pages come back as they were.
         let _only_advice = unsafe { file.unchecked_advise(UncheckedAdvice::DontNeed) };
     }
@@ -146,9 +148,10 @@ pub fn release_free_memory() {
     }
 }
 
-/// Keeps the heap from holding on to memory, as it does with an arena for each thread and a
-/// threshold for `mmap` that only rises.
-pub fn keep_heap_small() {
+/// Trades time for memory from now on. The heap would hold on to memory, with an arena for each
+/// thread and a threshold for `mmap` that only rises.
+pub fn keep_small() {
+    IS_KEPT_SMALL.store(true, Relaxed);
     #[cfg(target_env = "gnu")]
     // SAFETY: both settings only tune the allocator.
     unsafe {

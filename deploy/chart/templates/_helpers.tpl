@@ -42,6 +42,9 @@ labels:
 - {{ print "--" $name $option "=" $value | quote }}
 {{- end }}
 {{- end }}
+{{- if $server.allowPlaintext }}
+- --{{ $name }}-allow-plaintext
+{{- end }}
 {{- range $kind := list "ca" "token" "password" }}
 {{- with get $server (print $kind "Key") }}
 {{- $_ := required (printf "%s.%sKey needs %s.secret" $name $kind $name) $server.secret }}

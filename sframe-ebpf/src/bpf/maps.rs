@@ -10,6 +10,7 @@ use sframe_common::{
     config::{Config, Probe},
     mappings::Process,
     page::{PageKey, Slab},
+    record::Waiting,
     scratch::Scratch,
 };
 
@@ -20,9 +21,9 @@ pub static PROCESSES: HashMap<u32, Process> = HashMap::with_max_entries(1, BPF_F
 #[map]
 pub static LEAVING: LruHashMap<u32, u64> = LruHashMap::with_max_entries(1, 0);
 
-/// The threads that were sampled as they left a CPU: from the kernel's id to our PID and thread id.
+/// The threads that were sampled as they left a CPU, by the kernel's id.
 #[map]
-pub static WAITING: HashMap<u32, [u32; 2]> = HashMap::with_max_entries(1, 0);
+pub static WAITING: HashMap<u32, Waiting> = HashMap::with_max_entries(1, 0);
 
 #[map]
 pub static PROBES: Array<Probe> = Array::with_max_entries(1, 0);

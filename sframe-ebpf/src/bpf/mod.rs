@@ -32,7 +32,8 @@ pub fn on_timer(context: PerfEventContext) -> u32 {
         && let Some(scratch) = maps::timer_scratch()
     {
         // SAFETY: in a perf event's context, the period follows the registers.
-        let value = unsafe { *context.as_ptr().byte_add(HOST.entry_bytes()).cast::<u64>() };
+        let period = unsafe { *context.as_ptr().byte_add(HOST.entry_bytes()).cast::<u64>() };
+        let value = switches::time_on_cpu(task, period, &mut scratch.turn);
         let cause =
             Cause { trigger: trigger::COUNTER, value, in_kernel: is_in_kernel(context.as_ptr()) };
         sample::take(context.as_ptr(), cause, &subject, scratch);
@@ -69,8 +70,11 @@ pub fn on_tracepoint(context: TracePointContext) -> u32 {
 #[raw_tracepoint]
 pub fn on_switch(context: RawTracePointContext) -> i32 {
     let (is_preempted, state): (u64, u64) = (context.arg(0), context.arg(3));
+    let next = Task::at(context.arg(2));
+    switches::resume(Task::current());
     switches::leave(context.as_ptr(), is_preempted as u8 == 0 && state as u32 != 0);
-    switches::resume(Task::at(context.arg(2)));
+    switches::resume(next);
+    switches::begin_turn(next);
     0
 }
 

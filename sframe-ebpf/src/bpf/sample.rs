@@ -7,9 +7,10 @@ use aya_ebpf::{
     helpers::{bpf_get_current_cgroup_id, bpf_get_stack, bpf_ktime_get_ns, bpf_ringbuf_output},
 };
 use sframe_common::{
-    arch::{HOST, Registers},
+    arch::{HOST, Machine, Registers},
     mappings::opaque,
-    record::{MAX_KERNEL_FRAMES, Origin, SampleHeader, kind},
+    record::{FrameWord, MAX_KERNEL_FRAMES, Origin, SampleHeader, kind},
+    rule::Source,
     scratch::{FRAME_SLOTS, Scratch},
     step::Cursor,
     stop::{Status, Stop},
@@ -59,6 +60,7 @@ pub fn begin(cause: Cause, subject: &Subject, scratch: &mut Scratch) {
     header.trigger = cause.trigger;
     header.value = cause.value;
     header.version = 0;
+    header.link = 0;
     header.stamp = subject.stamp;
     header.cgroup = cgroup;
     header.comm = subject.task.comm();
@@ -126,9 +128,24 @@ fn add_user_frames(
             walk(scratch, process);
         }
     }
-    if as_loaded(&scratch.header.status) == Status::HANDED_OVER {
+    let is_handed_over = as_loaded(&scratch.header.status) == Status::HANDED_OVER;
+    if is_handed_over || leaf_is_generated(scratch) {
+        let register = |number| scratch.handover.registers[HOST.entry.word_of(number) as usize];
+        scratch.header.link = match HOST.machine {
+            Machine::X86_64 => read_word(register(HOST.sp)).unwrap_or(0),
+            Machine::Aarch64 => register(HOST.ra) & !config!(signature_mask),
+        };
+    }
+    if is_handed_over {
         handover::send(subject.task, scratch);
     }
+}
+
+#[inline(always)]
+fn leaf_is_generated(scratch: &Scratch) -> bool {
+    let first = opaque(as_loaded(&scratch.header.kernel_frames).into()) as usize;
+    let leaf: FrameWord = bytemuck::must_cast(scratch.frames[first % (MAX_KERNEL_FRAMES + 1)]);
+    leaf.source_code() == Source::FramePointer as u8
 }
 
 #[inline(always)]

@@ -9,8 +9,8 @@ use aya_ebpf::{
 };
 use sframe_common::{
     arch::HOST,
-    record::{Origin, Resumed, ThreadState, kind, trigger},
-    scratch::Scratch,
+    record::{Origin, Resumed, ThreadState, Waiting, kind, trigger},
+    scratch::{Scratch, Turn},
     step::Cursor,
     stop::{Status, Stop},
 };
@@ -18,7 +18,7 @@ use sframe_common::{
 use super::{
     claim::with_scratch,
     handover,
-    maps::{RECORDS, WAITING, config},
+    maps::{self, RECORDS, WAITING, config},
     processes,
     sample::{self, Cause},
     task::Task,
@@ -39,23 +39,58 @@ pub fn leave(context: *mut c_void, is_blocked: bool) {
     };
     with_scratch(|scratch| {
         if sample::take(context, cause, &subject, scratch) {
-            let Origin { pid, tid, .. } = scratch.header.origin;
+            let waiting = Waiting { origin: scratch.header.origin, runtime: task.runtime() };
             // If the map is full, the wait's end is missed, which userspace counts as a loss.
-            let _ = WAITING.insert(task.kernel_tid(), [pid, tid], 0);
+            let _ = WAITING.insert(task.kernel_tid(), waiting, 0);
         }
     });
 }
 
+/// Reports the end of a thread's wait, if it has one. Some switches never reach the hook, so this
+/// also serves a thread that is leaving its CPU again: its wait ended as long ago as it has run.
 #[inline(always)]
-pub fn resume(task: Task<false>) {
+pub fn resume<const TYPED: bool>(task: Task<TYPED>) {
     let key = task.kernel_tid();
-    // SAFETY: the value is copied at once, and the helper takes no arguments.
-    let (Some(&[pid, tid]), time) = (unsafe { (WAITING.get(key), bpf_ktime_get_ns()) }) else {
-        return;
-    };
+    // SAFETY: the value is copied at once.
+    let Some(&Waiting { origin, runtime }) = (unsafe { WAITING.get(key) }) else { return };
     let _ = WAITING.remove(key);
-    let record = Resumed { kind: kind::RESUMED.into(), origin: Origin { time, pid, tid } };
+    // SAFETY: the helper takes no arguments.
+    let now = unsafe { bpf_ktime_get_ns() };
+    let time = now.saturating_sub(task.runtime().saturating_sub(runtime)).max(origin.time);
+    let (kind, began) = (kind::RESUMED.into(), origin.time);
+    let record = Resumed { kind, origin: Origin { time, ..origin }, began };
+    // Userspace counts a wait whose end it never hears of as lost.
     let _ = RECORDS.output::<Resumed>(record, BPF_RB_NO_WAKEUP.into());
+}
+
+#[inline(always)]
+pub fn begin_turn(task: Task<false>) {
+    if config!(samples_preemption) != 0
+        && let Some(scratch) = maps::timer_scratch()
+    {
+        // SAFETY: the helper takes no arguments.
+        let since = unsafe { bpf_ktime_get_ns() };
+        scratch.turn = Turn { since, tid: task.kernel_tid(), is_sampled: 0 };
+    }
+}
+
+/// What a timer's sample stands for. Timers skip the periods that a hypervisor takes away, or in
+/// which the kernel throttles them, but wall time must count those too.
+#[inline(always)]
+pub fn time_on_cpu(task: Task, period: u64, turn: &mut Turn) -> u64 {
+    if config!(samples_preemption) == 0 {
+        return period;
+    }
+    // SAFETY: the helper takes no arguments.
+    let (now, tid) = (unsafe { bpf_ktime_get_ns() }, task.kernel_tid());
+    let last = core::mem::replace(turn, Turn { since: now, tid, is_sampled: 1 });
+    let passed = now.saturating_sub(last.since);
+    match (last.tid == tid, last.is_sampled != 0) {
+        (true, true) => passed,
+        // A whole period makes up for the turns, and the ends of turns, that no sample falls in.
+        (true, false) => passed.max(period),
+        (false, _) => period,
+    }
 }
 
 const _: () = assert!(
@@ -91,11 +126,8 @@ pub fn describe(task: Task, output: *mut c_void) {
                 if is_32_bit { Status::stopped(Stop::Compat32Bit) } else { Status::HANDED_OVER };
         }
         if trigger != trigger::RUNNING {
-            let _ = WAITING.insert(
-                task.kernel_tid(),
-                [header.origin.pid, header.origin.tid],
-                BPF_NOEXIST.into(),
-            );
+            let waiting = Waiting { origin: header.origin, runtime: task.runtime() };
+            let _ = WAITING.insert(task.kernel_tid(), waiting, BPF_NOEXIST.into());
         }
         let state = core::ptr::from_mut(scratch).wrapping_byte_add(offset_of!(Scratch, handover));
         // SAFETY: those fields of the state are laid out as a `ThreadState`.

@@ -140,6 +140,12 @@ impl<const TYPED: bool> Task<TYPED> {
         self.0.field(config!(offsets.task_pid))
     }
 
+    /// The nanoseconds for which the thread has run, as of its last switch.
+    #[inline(always)]
+    pub fn runtime(self) -> u64 {
+        self.0.field(config!(offsets.task_runtime))
+    }
+
     #[inline(always)]
     fn leader(self) -> Option<Self> {
         self.0.follow(config!(offsets.task_group_leader)).map(Self)

@@ -94,9 +94,10 @@ impl Trail<'_> {
         // Loaded anew each time, or the verifier tracks the count and cannot merge paths.
         let count = as_loaded(self.frame_count);
         let Some(slot) = self.frames.get_mut(count as usize) else { return Flow::Break };
-        *slot = bytemuck::must_cast(self.cursor.frame(rule));
         *self.frame_count = count + 1;
-        match self.cursor.step(&HOST, rule, &mut self.stack) {
+        let (frame, status) = self.cursor.leave(&HOST, rule, &mut self.stack);
+        *slot = bytemuck::must_cast(frame);
+        match status {
             Status::WALKING => Flow::Continue,
             end => {
                 *self.status = end;

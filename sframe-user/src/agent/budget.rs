@@ -6,12 +6,12 @@ use crate::{
     kernel::{Buffers, MAX_TABLE_BYTES, MIN_TABLE_BYTES},
     memory,
     names::Detail,
-    profile::Recorder,
+    profile::{Recorder, Room},
 };
 
 pub const MIN_LIMIT: u64 = 48 << 20;
-/// For code, thread stacks, the open interval and the state of processes.
-const BASE_BYTES: u64 = 20 << 20;
+/// For code, thread stacks and the state of processes.
+const BASE_BYTES: u64 = 16 << 20;
 /// How long memory must have been ample before detail comes back.
 const RECOVERY_TIME: Duration = Duration::from_secs(300);
 
@@ -33,15 +33,31 @@ impl Budget {
     }
 
     pub(super) fn buffers(self) -> Buffers {
-        Buffers { max_ring_bytes: self.limit / 24, queue_bytes: (self.limit / 8) as usize }
+        Buffers {
+            are_samples_rare: true,
+            max_ring_bytes: self.limit / 24,
+            queue_bytes: (self.limit / 8) as usize,
+        }
     }
 
     /// What is read from files gets what the other shares leave.
     pub(super) fn limit_reservations(self) {
-        let Buffers { max_ring_bytes, queue_bytes } = self.buffers();
+        let Buffers { max_ring_bytes, queue_bytes, .. } = self.buffers();
         let maps = u64::from(self.table_bytes) + max_ring_bytes;
-        let others = BASE_BYTES + maps + queue_bytes as u64 + self.store_bytes();
+        // Stacks are held twice while an interval is added up and written.
+        let profiles = 2 * self.room().bytes + self.store_bytes();
+        let others = BASE_BYTES + maps + queue_bytes as u64 + profiles;
         memory::allow(self.limit.saturating_sub(others));
+    }
+
+    /// For the stacks of the open interval, and of those that wait for their names.
+    pub(super) fn room(self) -> Room {
+        Room::of(self.limit / 10)
+    }
+
+    /// An interval or a capture of this size ends early, so that there is room for the next.
+    pub(super) fn profile_bytes(self) -> u64 {
+        self.room().bytes / 3
     }
 
     /// For profiles that wait in memory.

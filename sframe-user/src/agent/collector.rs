@@ -1,6 +1,7 @@
-//! The thread that names frames, ends intervals and stores them.
+//! The thread that names frames, adds up intervals and stores them.
 
 use std::{
+    ops::Range,
     sync::{
         Arc,
         mpsc::{Receiver, RecvTimeoutError},
@@ -14,14 +15,15 @@ use tokio::sync::oneshot;
 use super::{Plan, Shed, budget::Governor};
 use crate::{
     memory,
-    profile::{Merger, Profile, Slicer},
+    profile::{Merger, Profile, Slice, Slicer},
 };
 
-/// Names are taken this often, so that files need not stay open for a whole interval.
+/// Names are taken this often, so that files need not be kept for a whole interval.
 const NAMING_PERIOD: Duration = Duration::from_secs(1);
 
 pub enum Request {
-    Capture { end: Instant, reply: oneshot::Sender<Profile> },
+    Capture { duration: Duration, reply: oneshot::Sender<Profile> },
+    TakeSlice,
     Stop,
 }
 
@@ -29,6 +31,7 @@ pub enum Request {
 pub struct Progress {
     pub intervals: u64,
     pub failed_writes: u64,
+    pub is_store_failing: bool,
     pub shed: Shed,
     pub last_sign: Instant,
 }
@@ -42,11 +45,10 @@ pub struct Collector {
     interval: Sum,
     captures: Vec<Capture>,
     progress: Arc<Mutex<Progress>>,
-    is_store_failing: bool,
 }
 
 struct Capture {
-    end: Instant,
+    times: Range<u64>,
     reply: oneshot::Sender<Profile>,
     sum: Sum,
 }
@@ -61,6 +63,10 @@ impl Sum {
         }
     }
 
+    fn bytes(&self) -> u64 {
+        self.0.as_ref().map_or(0, Merger::bytes) as u64
+    }
+
     fn take(&mut self) -> Option<Profile> {
         self.0.take().map(Merger::finish)
     }
@@ -71,6 +77,7 @@ impl Collector {
         let progress = Progress {
             intervals: 0,
             failed_writes: 0,
+            is_store_failing: false,
             shed: Shed::Nothing,
             last_sign: Instant::now(),
         };
@@ -81,7 +88,6 @@ impl Collector {
             interval: Sum::default(),
             captures: Vec::new(),
             progress: Arc::new(Mutex::new(progress)),
-            is_store_failing: false,
         }
     }
 
@@ -90,54 +96,57 @@ impl Collector {
     }
 
     pub fn run(mut self, requests: &Receiver<Request>) {
-        let mut interval_end = Instant::now() + self.plan.interval;
         loop {
-            let next_end = self.captures.iter().map(|it| it.end).fold(interval_end, Instant::min);
-            let pause = next_end.saturating_duration_since(Instant::now()).min(NAMING_PERIOD);
-            match requests.recv_timeout(pause) {
-                Ok(Request::Capture { end, reply }) => {
-                    self.cut();
-                    self.captures.push(Capture { end, reply, sum: Sum::default() });
+            match requests.recv_timeout(NAMING_PERIOD) {
+                Ok(Request::Capture { duration, reply }) => {
+                    let times = self.slicer.cut_around(duration);
+                    self.captures.push(Capture { times, reply, sum: Sum::default() });
                 }
                 Ok(Request::Stop) | Err(RecvTimeoutError::Disconnected) => {
-                    self.cut();
-                    self.end_captures(|_| true);
-                    return self.store_interval();
+                    self.slicer.cut();
+                    while let Some(slice) = self.slicer.next_slice() {
+                        self.take(slice);
+                    }
+                    return self.end_captures(|_| true);
                 }
-                Err(RecvTimeoutError::Timeout) => {}
+                Ok(Request::TakeSlice) => {}
+                Err(RecvTimeoutError::Timeout) => {
+                    if self.governor.is_short(&mut self.slicer.recorder) {
+                        self.slicer.cut();
+                    }
+                }
             }
             self.captures.retain(|capture| !capture.reply.is_closed());
-            let is_short_of_memory = self.governor.is_short(&mut self.slicer.recorder);
-            let now = Instant::now();
-            let is_due = |end: Instant| end <= now || is_short_of_memory;
-            if is_due(interval_end) || self.captures.iter().any(|capture| is_due(capture.end)) {
-                self.cut();
-                self.end_captures(is_due);
-            } else {
-                self.slicer.recorder.name_new_locations();
-            }
-            if is_due(interval_end) {
-                self.store_interval();
-                memory::release_free_memory();
-                // Intervals keep their rhythm, unless this one was early or very late.
-                let is_on_time =
-                    (interval_end..interval_end + self.plan.interval / 2).contains(&now);
-                interval_end = if is_on_time { interval_end } else { now } + self.plan.interval;
+            if let Some(slice) = self.slicer.next_slice() {
+                self.take(slice);
+                self.governor.is_short(&mut self.slicer.recorder);
             }
             let mut progress = self.progress.lock();
             (progress.shed, progress.last_sign) = (self.governor.shed(), Instant::now());
         }
     }
 
-    fn cut(&mut self) {
-        let mut slice = self.slicer.cut();
-        self.plan.labeller.label(&mut slice);
-        self.interval.add(&slice);
-        self.captures.iter_mut().for_each(|capture| capture.sum.add(&slice));
+    fn take(&mut self, mut slice: Slice) {
+        self.plan.labeller.label(&mut slice.profile);
+        let (span, max_bytes) = (slice.span.clone(), self.plan.budget.profile_bytes());
+        self.interval.add(&slice.profile);
+        for capture in self.captures.iter_mut().filter(|it| it.times.start <= span.times.start) {
+            capture.sum.add(&slice.profile);
+        }
+        drop(slice);
+        let all_captures: u64 = self.captures.iter().map(|capture| capture.sum.bytes()).sum();
+        self.end_captures(|capture| {
+            capture.times.end <= span.times.end
+                || all_captures > 2 * max_bytes && capture.sum.bytes() > 0
+        });
+        if span.ends_interval || self.interval.bytes() > max_bytes {
+            self.store_interval();
+            memory::release_free_memory();
+        }
     }
 
-    fn end_captures(&mut self, is_due: impl Fn(Instant) -> bool) {
-        for mut capture in self.captures.extract_if(.., |capture| is_due(capture.end)) {
+    fn end_captures(&mut self, is_due: impl Fn(&Capture) -> bool) {
+        for mut capture in self.captures.extract_if(.., |capture| is_due(capture)) {
             if let Some(profile) = capture.sum.take() {
                 let _cancelled = capture.reply.send(profile);
             }
@@ -147,13 +156,14 @@ impl Collector {
     fn store_interval(&mut self) {
         let Some(profile) = self.interval.take() else { return };
         let stored = self.plan.store.append(&profile);
-        match (&stored, self.is_store_failing) {
+        let was_failing = self.progress.lock().is_store_failing;
+        match (&stored, was_failing) {
             (Err(error), false) => log::warn!("{error:#}; intervals go unsaved until that ends"),
             (Ok(()), true) => log::warn!("the store takes intervals again"),
             _ => {}
         }
-        self.is_store_failing = stored.is_err();
         let mut progress = self.progress.lock();
+        progress.is_store_failing = stored.is_err();
         progress.intervals += 1;
         progress.failed_writes += u64::from(stored.is_err());
     }

@@ -7,7 +7,7 @@ mod labels;
 use std::{
     sync::{Arc, mpsc},
     thread::{self, JoinHandle},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use anyhow::{Context as _, Result, anyhow};
@@ -21,14 +21,16 @@ pub use self::{
 use crate::{
     kernel::{Counter, Needs, Settings},
     memory,
-    profile::{Profile, Slicer},
+    profile::{Profile, Rhythm, Slicer},
     stacks::{Policy, Profiler, Stats},
     store::Store,
 };
 use collector::{Collector, Progress, Request};
 
-/// The collector looks up every second. After this long without a sign, it is stuck.
+/// The collector looks up every second, but one large file's names can take a while.
 const MAX_SILENCE: Duration = Duration::from_secs(120);
+/// Samples, or word that there are none, come several times a second.
+const MAX_STALL: Duration = Duration::from_secs(30);
 
 pub struct Agent {
     handle: Handle,
@@ -52,7 +54,8 @@ pub struct Status {
     pub memory_limit: u64,
     pub resident_bytes: u64,
     pub shed: Shed,
-    pub is_healthy: bool,
+    /// Why samples do not reach the store.
+    pub fault: Option<&'static str>,
 }
 
 pub struct Plan {
@@ -67,15 +70,19 @@ pub struct Plan {
 impl Agent {
     pub fn start(settings: &Settings, plan: Plan) -> Result<Self> {
         plan.budget.limit_reservations();
-        let mut slicer = Slicer::new(plan.period, false);
+        let slicer = Slicer::new(plan.period, false, &plan.budget.room());
         let needs = Needs { buffers: Some(plan.budget.buffers()), ..Needs::default() };
         let mut profiler = Profiler::load(settings, needs, Policy::default(), slicer.sink())?;
-        // The first interval starts now, and not before the load.
-        slicer.cut();
+        let (requests, received) = mpsc::channel();
+        let to_collector = requests.clone();
+        slicer.keep_to(Rhythm {
+            interval: plan.interval,
+            max_bytes: plan.budget.profile_bytes(),
+            on_cut: Box::new(move || drop(to_collector.send(Request::TakeSlice))),
+        });
         profiler.sample_on(Counter::clock(plan.period))?;
         memory::release_free_memory();
 
-        let (requests, received) = mpsc::channel();
         let (store, memory_limit) = (Arc::clone(&plan.store), plan.budget.limit);
         let collector = Collector::new(slicer, plan, profiler.stats().map_bytes);
         let (profiler, progress) = (Arc::new(Mutex::new(profiler)), collector.progress());
@@ -111,14 +118,19 @@ impl Handle {
     /// The samples of the next `duration`. Dropping the future cancels it.
     pub async fn capture(&self, duration: Duration) -> Result<Profile> {
         let (reply, profile) = oneshot::channel();
-        let end = Instant::now().checked_add(duration).context("that is too long")?;
-        let _stopped = self.requests.send(Request::Capture { end, reply });
+        let _stopped = self.requests.send(Request::Capture { duration, reply });
         profile.await.ok().context("the agent is stopping")
     }
 
     pub fn status(&self) -> Status {
-        let Progress { intervals, failed_writes, shed, last_sign } = *self.progress.lock();
+        let Progress { intervals, failed_writes, is_store_failing, shed, last_sign } =
+            *self.progress.lock();
         let profiler = self.profiler.lock();
+        let faults = [
+            (profiler.has_failed() || profiler.stalled_for() > MAX_STALL, "sampling has stalled"),
+            (last_sign.elapsed() > MAX_SILENCE, "naming has stalled"),
+            (is_store_failing, "the store cannot be written"),
+        ];
         Status {
             stats: profiler.stats(),
             intervals,
@@ -126,7 +138,7 @@ impl Handle {
             memory_limit: self.memory_limit,
             resident_bytes: memory::resident().all,
             shed,
-            is_healthy: last_sign.elapsed() < MAX_SILENCE && !profiler.has_failed(),
+            fault: faults.into_iter().find_map(|(holds, fault)| holds.then_some(fault)),
         }
     }
 }

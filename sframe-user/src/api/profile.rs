@@ -77,8 +77,10 @@ impl Profile {
     ///
     /// If the file cannot be written.
     pub fn write_pprof(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        let write =
-            || Destination::check(path.as_ref())?.write(&output::encode(&self.0, Format::Pprof)?);
+        let write = || {
+            Destination::check(path.as_ref())?
+                .write(|out| output::write(&self.0, Format::Pprof, out))
+        };
         write().map_err(Error)
     }
 }

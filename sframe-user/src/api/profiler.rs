@@ -5,7 +5,14 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::ensure;
 
 use super::{Error, Profile};
-use crate::{kernel, process, profile::Slicer, stacks};
+use crate::{
+    kernel, process,
+    profile::{Room, Slicer},
+    stacks,
+};
+
+/// For the stacks that wait to be taken.
+const ROOM_BYTES: u64 = 128 << 20;
 
 /// What to sample. Child processes are included, future ones too.
 #[derive(Clone, Debug)]
@@ -23,7 +30,8 @@ pub enum Scope {
 
 /// Samples stacks on the CPU until it is stopped or dropped.
 ///
-/// It holds every sampled program's files open. For a wide scope, raise the limit on open files.
+/// Up to 128 MiB of stacks wait to be [taken](Self::take). After that, new ones keep only their leaf,
+/// and are incomplete for the reason `memory_limit`.
 pub struct Profiler {
     sampler: stacks::Profiler,
     slicer: Slicer,
@@ -49,7 +57,7 @@ impl Profiler {
                 Scope::Children => kernel::Scope::Launched,
             };
             let period = Duration::from_secs(1) / hertz;
-            let slicer = Slicer::new(period, true);
+            let slicer = Slicer::new(period, true, &Room::of(ROOM_BYTES));
             let settings = kernel::Settings::new(scope, None, false);
             Ok(Self { sampler: stacks::Profiler::start(&settings, period, slicer.sink())?, slicer })
         };
@@ -58,7 +66,8 @@ impl Profiler {
 
     /// The samples since the start or the last call. Those of the last 200 ms may come next time.
     pub fn take(&mut self) -> Profile {
-        Profile(self.slicer.cut())
+        self.slicer.cut();
+        Profile(self.slicer.next_slice().expect("a cut ends a slice").profile)
     }
 
     /// Stops sampling, and gives every sample that has not been taken.

@@ -9,6 +9,7 @@ use crate::{
     elf::Binary,
     file::open_at_once,
     sframe::{self, PcType, Recovery, Table},
+    user::with_own_rights,
 };
 
 /// A function in an SFrame table.
@@ -44,7 +45,8 @@ pub struct Row {
 pub fn read_sframe(path: impl AsRef<Path>) -> Result<Vec<Function>, Error> {
     let path = path.as_ref();
     let read = || {
-        let (binary, mut functions) = (Binary::open(open_at_once(path)?)?, Vec::new());
+        let (binary, mut functions) =
+            (Binary::open(with_own_rights(|| open_at_once(path))?)?, Vec::new());
         for (_, table) in sframe::tables(&binary) {
             read_table(&table?, &mut functions)?;
         }

@@ -17,7 +17,7 @@ use clap::{
 };
 use log::{Level, LevelFilter};
 
-use crate::{commands, output::printable};
+use crate::{commands, output::printable, user::with_own_rights};
 
 const WRONG_USAGE: u8 = 2;
 
@@ -76,9 +76,11 @@ enum Command {
 
 /// Runs the `sframe` command with this process's arguments.
 pub fn main() -> ExitCode {
-    let matches = Cli::command().try_get_matches().unwrap_or_else(|error| with_tip(error).exit());
+    let matches = with_own_rights(|| {
+        Cli::command().try_get_matches().unwrap_or_else(|error| with_tip(error).exit())
+    });
     start_logging(matches.get_flag("verbose"));
-    let task = match task(&matches) {
+    let task = match with_own_rights(|| task(&matches)) {
         Ok(task) => task,
         Err(error) => {
             log::error!("{}", printable(&format!("{error:#}")));
@@ -108,7 +110,7 @@ type Task = Box<dyn FnOnce() -> anyhow::Result<ExitCode>>;
 /// Fails on wrong usage that clap cannot see.
 fn task(matches: &clap::ArgMatches) -> anyhow::Result<Task> {
     Ok(match Cli::from_arg_matches(matches)?.command {
-        Command::Record(arguments) => on_runtime(commands::record::run(arguments.into())),
+        Command::Record(arguments) => on_runtime(commands::record::run(arguments.try_into()?)),
         Command::Top(arguments) => on_runtime(commands::top::run(arguments.into())),
         Command::Agent(_) => {
             on_runtime(commands::agent::run(agent::options(Cli::command(), matches)?))
@@ -116,18 +118,18 @@ fn task(matches: &clap::ArgMatches) -> anyhow::Result<Task> {
         Command::Trace(arguments) => on_runtime(commands::trace::run(arguments.into())),
         Command::Report(arguments) => {
             let options = arguments.try_into()?;
-            Box::new(move || commands::report::run(&options))
+            on_files(move || commands::report::run(&options))
         }
         Command::Stack(it) => Box::new(move || commands::stack::run(&it.pid, it.force)),
         Command::Doctor { json } => Box::new(move || commands::doctor::run(json)),
         Command::Completions { shell } => Box::new(move || print_completions(shell)),
-        Command::Manuals { folder } => Box::new(|| {
+        Command::Manuals { folder } => on_files(|| {
             clap_mangen::generate_to(Cli::command(), folder)?;
             Ok(ExitCode::SUCCESS)
         }),
-        Command::Dump(arguments) => Box::new(|| commands::dump::run(&arguments.into())),
-        Command::Check(arguments) => Box::new(|| commands::check::run(&arguments.into())),
-        Command::Flatten { file } => Box::new(move || commands::flatten::run(&file)),
+        Command::Dump(arguments) => on_files(|| commands::dump::run(&arguments.into())),
+        Command::Check(arguments) => on_files(|| commands::check::run(&arguments.into())),
+        Command::Flatten { file } => on_files(move || commands::flatten::run(&file)),
     })
 }
 
@@ -137,6 +139,11 @@ fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
     clap_complete::generate(shell, &mut Cli::command(), "sframe", &mut script);
     commands::stdout::with_stdout(|out| Ok(out.write_all(&script)?))?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// For a task that only reads and writes what the user names.
+fn on_files(task: impl FnOnce() -> anyhow::Result<ExitCode> + 'static) -> Task {
+    Box::new(|| with_own_rights(task))
 }
 
 fn on_runtime(task: impl Future<Output = anyhow::Result<ExitCode>> + 'static) -> Task {

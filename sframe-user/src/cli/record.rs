@@ -10,7 +10,7 @@ use clap::{
 use super::{run::RunArguments, values};
 use crate::{
     commands::record::{Options, Subject},
-    kernel::{Pace, PerfEvent},
+    kernel::{self, Pace, PerfEvent},
     output::Format,
 };
 
@@ -28,7 +28,7 @@ const DEFAULT_FREQUENCY: u32 = 99;
 )]
 pub struct Arguments {
     /// Samples a second, on each CPU [default: 99]
-    #[arg(short = 'F', long, value_name = "HZ", value_parser = values::frequency)]
+    #[arg(short = 'F', long, value_name = "HZ", conflicts_with = "off_cpu", value_parser = values::frequency)]
     frequency: Option<u32>,
     /// A file to write: .pb.gz or .pprof, .folded, .svg, or .json for a timeline. May be repeated
     #[arg(short, long, value_name = "FILE", default_value = "profile.pb.gz", value_parser = values::output())]
@@ -40,13 +40,13 @@ pub struct Arguments {
     #[arg(long, group = "waits")]
     wall: bool,
     /// Leave out waits shorter than this, such as 1ms
-    #[arg(long, value_name = "DURATION", requires = "waits", value_parser = values::duration_or_zero)]
+    #[arg(long, value_name = "DURATION", requires = "waits", conflicts_with = "event", value_parser = values::duration_or_zero)]
     min_block: Option<Duration>,
     /// Sample on this perf event, instead of a timer
     #[arg(short, long, conflicts_with = "waits", value_parser = event())]
     event: Option<&'static PerfEvent>,
-    /// Sample every so many events [default: 1, or for hardware events, as -F says]
-    #[arg(short = 'c', long, value_name = "N", requires = "event", conflicts_with = "frequency", value_parser = clap::value_parser!(u64).range(1..1 << 62))]
+    /// Sample every so many events, or nanoseconds of cpu-clock [default: 1, or for those and hardware events, as -F says]
+    #[arg(short = 'c', long, value_name = "N", requires = "event", conflicts_with_all = ["frequency", "waits"], value_parser = clap::value_parser!(u64).range(1..1 << 62))]
     period: Option<u64>,
     #[command(flatten)]
     run: RunArguments,
@@ -58,9 +58,24 @@ fn event() -> impl TypedValueParser<Value = &'static PerfEvent> {
     })
 }
 
-impl From<Arguments> for Options {
-    fn from(arguments: Arguments) -> Self {
+impl TryFrom<Arguments> for Options {
+    type Error = anyhow::Error;
+
+    fn try_from(arguments: Arguments) -> anyhow::Result<Self> {
         let frequency = arguments.frequency.unwrap_or(DEFAULT_FREQUENCY);
+        let mut period = Duration::from_secs(1) / frequency;
+        if let Some(nanoseconds) =
+            arguments.period.filter(|_| arguments.event == Some(&PerfEvent::CLOCK))
+        {
+            let shortest = Duration::from_secs(1) / kernel::max_frequency();
+            period = Duration::from_nanos(nanoseconds);
+            anyhow::ensure!(
+                period >= shortest,
+                "with cpu-clock, -c is in nanoseconds: give at least {}, \
+                 the limit in kernel.perf_event_max_sample_rate",
+                shortest.as_nanos()
+            );
+        }
         let min_block = arguments.min_block.unwrap_or_default();
         let subject = match arguments.event.filter(|event| **event != PerfEvent::CLOCK) {
             None if arguments.off_cpu => Subject::OffCpu { min_block },
@@ -72,6 +87,6 @@ impl From<Arguments> for Options {
                 Subject::Event { event, pace: arguments.period.map_or(default, Pace::Period) }
             }
         };
-        Self { run: arguments.run.with_outputs(arguments.output), frequency, subject }
+        Ok(Self { run: arguments.run.with_outputs(arguments.output), period, subject })
     }
 }

@@ -32,7 +32,7 @@ pub struct Arguments {
     /// Scale the base to the same total, to compare shares
     #[arg(long, requires = "base")]
     normalize: bool,
-    /// The value to use, such as cpu or inuse_space [default: each file's first]
+    /// The value to use, such as cpu or inuse_space [default: each file's own]
     #[arg(long, value_name = "TYPE")]
     sample_type: Option<String>,
     /// Folded lines begin with a function, and not with a thread's name
@@ -42,7 +42,13 @@ pub struct Arguments {
     #[arg(short, long, value_name = "FILE", value_parser = values::output_of_totals())]
     output: Vec<(PathBuf, Format)>,
     /// The most functions in the table, or 0 for all
-    #[arg(short = 'n', long, value_name = "COUNT", default_value = "50")]
+    #[arg(
+        short = 'n',
+        long,
+        value_name = "COUNT",
+        default_value = "50",
+        conflicts_with = "output"
+    )]
     rows: usize,
 }
 

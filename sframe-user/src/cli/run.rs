@@ -5,7 +5,10 @@ use std::{path::PathBuf, time::Duration};
 use clap::Args;
 
 use super::values::{self, ScopeArguments};
-use crate::{commands::run::Options, output::Format};
+use crate::{
+    commands::{MemoryLimit, run::Options},
+    output::Format,
+};
 
 #[derive(Args)]
 pub struct RunArguments {
@@ -15,6 +18,9 @@ pub struct RunArguments {
     /// Write the run's statistics there, as JSON
     #[arg(long, value_name = "FILE")]
     stats: Option<PathBuf>,
+    /// For stacks, names and queues together. Detail is shed to stay below it
+    #[arg(long, value_name = "SIZE", default_value = "2G", value_parser = values::size_of_at_least(MemoryLimit::MIN))]
+    memory_limit: u64,
     /// Kernel memory for unwind tables [default: 8M, or 32M with -a or --cgroup]
     #[arg(long, value_name = "SIZE", value_parser = values::table_bytes)]
     table_memory: Option<u32>,
@@ -44,6 +50,7 @@ impl RunArguments {
             }),
             debuginfod_timeout: self.debuginfod_timeout,
             table_bytes: self.table_memory,
+            memory_limit: MemoryLimit(self.memory_limit),
         }
     }
 }

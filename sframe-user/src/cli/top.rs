@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::Args;
 
 use super::values::{self, ScopeArguments};
-use crate::commands::top::Options;
+use crate::commands::{MemoryLimit, top::Options};
 
 /// Everything in the window is added up again each second.
 const MAX_WINDOW: Duration = Duration::from_secs(300);
@@ -30,6 +30,9 @@ pub struct Arguments {
     /// How far back the shares reach, up to 5m
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = window)]
     window: Duration,
+    /// For stacks, names and queues together. Detail is shed to stay below it
+    #[arg(long, value_name = "SIZE", default_value = "2G", value_parser = values::size_of_at_least(MemoryLimit::MIN))]
+    memory_limit: u64,
     /// Kernel memory for unwind tables [default: 8M, or 32M with -a or --cgroup]
     #[arg(long, value_name = "SIZE", value_parser = values::table_bytes)]
     table_memory: Option<u32>,
@@ -42,8 +45,18 @@ pub struct Arguments {
 
 impl From<Arguments> for Options {
     fn from(arguments: Arguments) -> Self {
-        let Arguments { frequency, duration, window, table_memory, force, scope } = arguments;
-        Self { target: scope.into(), frequency, duration, window, table_bytes: table_memory, force }
+        let Arguments { frequency, duration, window, memory_limit, table_memory, force, scope } =
+            arguments;
+        let memory_limit = MemoryLimit(memory_limit);
+        Self {
+            target: scope.into(),
+            frequency,
+            duration,
+            window,
+            memory_limit,
+            table_bytes: table_memory,
+            force,
+        }
     }
 }
 

@@ -32,7 +32,7 @@ pub struct Arguments {
     /// Stop after this many hits
     #[arg(short = 'n', long, value_parser = clap::value_parser!(u64).range(1..))]
     count: Option<u64>,
-    /// Take only every Nth hit of each probe
+    /// Take only every Nth hit of each probe. In files, it stands for N
     #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u32).range(1..))]
     every: u32,
     #[command(flatten)]

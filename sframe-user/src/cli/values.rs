@@ -28,7 +28,7 @@ pub struct ScopeArguments {
     #[arg(long, value_name = "PATH")]
     cgroup: Option<PathBuf>,
     /// Under sudo, run the command as root rather than as you
-    #[arg(long)]
+    #[arg(long, requires = "command", conflicts_with_all = ["all", "pid", "cgroup"])]
     as_root: bool,
     /// A command to run
     #[arg(last = true)]
@@ -80,6 +80,13 @@ pub fn duration_or_zero(text: &str) -> Result<Duration, &'static str> {
 pub fn size(text: &str) -> Option<u64> {
     // Kubernetes writes 256Mi.
     parse_size::Config::new().with_binary().parse_size(text.trim().trim_end_matches('i')).ok()
+}
+
+pub fn size_of_at_least(least: u64) -> impl Fn(&str) -> Result<u64, String> + Clone {
+    move |text| {
+        (size(text).filter(|bytes| *bytes >= least))
+            .ok_or_else(|| format!("give a size of at least {}M, such as 256M", least >> 20))
+    }
 }
 
 pub fn label(text: &str) -> Result<(String, String), &'static str> {

@@ -41,7 +41,7 @@ pub struct Options {
 }
 
 pub async fn run(options: Options) -> Result<ExitCode> {
-    memory::keep_heap_small();
+    memory::keep_small();
     let target = &options.target;
     let budget = Budget::new(options.memory_limit, options.table_bytes)?;
     let settings =
@@ -54,7 +54,10 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     let retention = Retention {
         age: options.store_age,
         disk_bytes: options.store_bytes,
-        memory_bytes: budget.store_bytes(),
+        memory_bytes: match options.store {
+            Some(_) => budget.store_bytes(),
+            None => budget.store_bytes().min(options.store_bytes),
+        },
     };
     let store = Arc::new(Store::open(options.store.as_deref(), retention)?);
     let pushers = options.push.into_iter().map(|target| Pusher::start(target, Arc::clone(&store)));

@@ -17,7 +17,7 @@ pub fn run(file: &Path) -> Result<ExitCode> {
         let page = subject.tables.page(number);
         rows += page.rows.len();
         bytes += size_of_val(&kernel::encode(PageKey { table: 1, page: number }, &page.rows)[..]);
-        subject.binary().release_pages();
+        subject.binary().file().release_pages();
     }
     let seconds = started.elapsed().as_secs_f64();
     with_stdout(|out| Ok(writeln!(out, "{rows} {bytes} {seconds:.6}")?))?;

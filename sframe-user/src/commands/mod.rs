@@ -5,6 +5,7 @@ pub mod check;
 pub mod doctor;
 pub mod dump;
 pub mod flatten;
+mod limit;
 mod progress;
 pub mod record;
 pub mod report;
@@ -15,4 +16,5 @@ pub mod stdout;
 pub mod top;
 pub mod trace;
 
+pub use limit::MemoryLimit;
 pub use session::Target;

@@ -3,10 +3,15 @@
 use std::{io::Write as _, path::Path, time::Duration};
 
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
-use sframe_common::rule::Source;
+use sframe_common::{rule::Source, stop::Stop};
 
 use super::Target;
-use crate::{output::printable, profile::Profile, stacks::Stats};
+use crate::{
+    memory,
+    output::printable,
+    profile::{Profile, mark},
+    stacks::Stats,
+};
 
 const TICK: Duration = Duration::from_millis(100);
 const TOP_REASONS: usize = 3;
@@ -130,10 +135,27 @@ pub fn summarise(written: &[&Path], stats: &Stats) {
             if stats.lost == 1 { "sample" } else { "samples" }
         ));
     }
+    if let Some(count) = stats.stops.get(Stop::MemoryLimit.name()) {
+        say(&format!("Shed the callers of {} samples: raise --memory-limit.", HumanCount(*count)));
+    }
+    if memory::refusals() > 0 {
+        say("Shed detail from the largest files: raise --memory-limit.");
+    }
     if stats.untracked_processes > 0 {
         say(&format!(
             "Too many processes: {} were not followed.",
             HumanCount(stats.untracked_processes)
+        ));
+    }
+}
+
+pub fn point_out_negatives(hits: u64) {
+    if hits > 0 {
+        say(&format!(
+            "Negative: {} of the hits had a value below 0. pprof has them as they are, \
+             and other formats by their size, under {}.",
+            HumanCount(hits),
+            mark::NEGATIVE
         ));
     }
 }

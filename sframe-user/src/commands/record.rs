@@ -13,7 +13,8 @@ use crate::{
 
 pub struct Options {
     pub run: run::Options,
-    pub frequency: u32,
+    /// Of the timer.
+    pub period: Duration,
     pub subject: Subject,
 }
 
@@ -25,8 +26,8 @@ pub enum Subject {
 }
 
 pub async fn run(options: Options) -> Result<ExitCode> {
-    let period = Duration::from_secs(1) / options.frequency;
-    let at_rate = format!("at {} Hz", options.frequency);
+    let period = options.period;
+    let at_rate = format!("at {} Hz", (1e3 / period.as_secs_f64()).round() / 1e3);
     let (measure, counter, how) = match options.subject {
         Subject::Cpu => (Measure::Cpu, Some(Counter::clock(period)), at_rate),
         Subject::OffCpu { .. } => (Measure::OffCpu, None, "whenever it blocks".to_owned()),
@@ -47,6 +48,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
         Subject::Cpu | Subject::Event { .. } => (Switches::None, None),
     };
     let needs = Needs {
+        buffers: Some(options.run.memory_limit.buffers()),
         switches,
         snapshots: min_wait.is_some(),
         bursts: !matches!(options.subject, Subject::Cpu),
@@ -54,9 +56,8 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     };
     let policy = Policy { min_wait, counts_preemption: switches == Switches::All, limit: None };
 
-    let (run, mut intake) = Run::prepare(&options.run, measure)?;
-    let mut profiler =
-        Profiler::load(&run.settings, needs, policy, move |sample| intake.add(sample))?;
+    let (run, intake) = Run::prepare(&options.run, measure)?;
+    let mut profiler = Profiler::load(&run.settings, needs, policy, intake)?;
     if let Some(counter) = counter {
         profiler.sample_on(counter)?;
     }

@@ -39,8 +39,12 @@ pub fn run(options: &Options) -> Result<ExitCode> {
 }
 
 fn report(options: &Options) -> Result<()> {
+    let range = store::describe_range(options.since, options.until);
     if let (Some(since), Some(until)) = (options.since, options.until) {
-        ensure!(since <= until, "--since is later than --until");
+        ensure!(since <= until, "--since is later than --until: the range would be {range}");
+    }
+    if !range.is_empty() {
+        say(&format!("Reading profiles {range}"));
     }
     let destinations: Vec<_> =
         options.outputs.iter().map(|(path, _)| Destination::check(path)).collect::<Result<_>>()?;
@@ -48,27 +52,41 @@ fn report(options: &Options) -> Result<()> {
         options.since.is_none_or(|since| start + duration >= since)
             && options.until.is_none_or(|until| start <= until)
     };
-    let profile = load(&options.inputs, options, is_in_time)?;
-    let base = (!options.base.is_empty()).then(|| load_base(options, &profile)).transpose()?;
+    let mut profile = load(&options.inputs, options, is_in_time)?;
+    let mut base =
+        (!options.base.is_empty()).then(|| load_base(options, &mut profile)).transpose()?;
+    let set_negatives_apart = |profile: &mut Profile, base: &mut Option<Profile>| {
+        base.iter_mut().chain([profile]).for_each(Profile::set_negatives_apart);
+    };
 
     if options.outputs.is_empty() {
+        set_negatives_apart(&mut profile, &mut base);
         return with_stdout(|out| match &base {
             Some(base) => Ok(table::changes(out, base, &profile, options.rows)?),
             None => Ok(table::top(out, &profile, options.rows)?),
         });
     }
-    for (destination, &(_, format)) in destinations.iter().zip(&options.outputs) {
-        destination.write(&match &base {
-            Some(base) => difference::encode(base, &profile, format)?,
-            None => output::encode(&profile, format)?,
+    let mut outputs: Vec<_> = destinations.iter().zip(&options.outputs).collect();
+    outputs.sort_by_key(|(_, (_, format))| *format != Format::Pprof);
+    for (destination, &(_, format)) in outputs {
+        if format != Format::Pprof {
+            set_negatives_apart(&mut profile, &mut base);
+        }
+        destination.write(|out| match &base {
+            Some(base) => difference::write(base, &profile, format, out),
+            None => output::write(&profile, format, out),
         })?;
         say(&format!("Wrote {}", printable(&destination.path().to_string_lossy())));
     }
     Ok(())
 }
 
-fn load_base(options: &Options, profile: &Profile) -> Result<Profile> {
+fn load_base(options: &Options, profile: &mut Profile) -> Result<Profile> {
     let mut base = load(&options.base, options, |_, _| true)?;
+    if base.compares_by_time_with(profile) {
+        base.keep_sample_type("cpu")?;
+        profile.keep_sample_type("cpu")?;
+    }
     base.check_comparable(profile).context("cannot compare the base with the profile")?;
     if options.normalize {
         let factor = profile.total_samples() as f64 / base.total_samples().max(1) as f64;
@@ -81,8 +99,6 @@ fn load_base(options: &Options, profile: &Profile) -> Result<Profile> {
                 *value = (sum.round() - before) as i64;
             }
         }
-    } else if have_different_rates(&base, profile) {
-        log::warn!("the base was sampled at another rate: use --sample-type cpu or --normalize");
     }
     Ok(base)
 }
@@ -94,9 +110,9 @@ fn load(
     wanted: impl Fn(SystemTime, Duration) -> bool,
 ) -> Result<Profile> {
     let mut filter = LabelFilter::new(&options.labels);
-    // With the first file's path, and its profile for its rate.
-    let mut sum: Option<(Merger, PathBuf, Profile)> = None;
-    let (mut has_samples, mut has_mixed_rates) = (false, false);
+    // With the first file's path.
+    let mut sum: Option<(Merger, PathBuf)> = None;
+    let mut has_samples = false;
     let progress = Progress::new();
     for given in paths {
         store::check_format(given)?;
@@ -120,13 +136,11 @@ fn load(
             }
             has_samples |= !profile.samples.is_empty();
             filter.apply(&mut profile);
-            let (merger, first_path, first) = sum.get_or_insert_with(|| {
-                (Merger::like(&profile), path.clone(), Merger::like(&profile).finish())
-            });
-            let is_comparable = first.check_comparable(&profile);
-            is_comparable.with_context(|| format!("cannot merge {first_path:?} and {path:?}"))?;
-            merger.add(&profile).with_context(|| format!("cannot add up {path:?}"))?;
-            has_mixed_rates |= have_different_rates(first, &profile);
+            let (merger, first) = sum.get_or_insert_with(|| (Merger::like(&profile), path.clone()));
+            merger.add(&profile).with_context(|| match *first == path {
+                true => format!("cannot add up {path:?}"),
+                false => format!("cannot merge {first:?} and {path:?}"),
+            })?;
         }
     }
     drop(progress);
@@ -143,19 +157,7 @@ fn load(
     } else {
         log::warn!("{:?} has no samples", paths[0]);
     }
-    if has_mixed_rates {
-        log::warn!(
-            "the files were sampled at different rates: --sample-type cpu weighs them fairly"
-        );
-    }
-    if profile.samples.iter().any(|sample| sample.values[0] < 0) {
-        log::warn!("negative values count as 0, except in pprof output");
-    }
     Ok(profile)
-}
-
-fn have_different_rates(a: &Profile, b: &Profile) -> bool {
-    a.sample_types[0].name == "samples" && a.period != b.period && a.period.min(b.period) > 0
 }
 
 fn is_not_found(error: &anyhow::Error) -> bool {

@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 
 use super::{
-    Target,
+    MemoryLimit, Target,
     progress::{self, Progress},
     session::{self, Session},
 };
@@ -30,6 +30,7 @@ pub struct Options {
     pub outputs: Vec<(PathBuf, Format)>,
     pub stats: Option<PathBuf>,
     pub table_bytes: Option<u32>,
+    pub memory_limit: MemoryLimit,
     pub force: bool,
     /// URLs, separated by spaces.
     pub debuginfod: Option<String>,
@@ -39,6 +40,7 @@ pub struct Options {
 /// A run whose input has been checked.
 pub struct Run<'a> {
     pub settings: Settings,
+    pub debuginfod: Option<Debuginfod>,
     options: &'a Options,
     outputs: Vec<(Destination, Format)>,
     stats_file: Option<Destination>,
@@ -53,16 +55,24 @@ impl<'a> Run<'a> {
             options.outputs.iter().map(|(path, format)| Ok((Destination::check(path)?, *format)));
         let outputs = outputs.collect::<Result<_>>()?;
         let stats_file = options.stats.as_deref().map(Destination::check).transpose()?;
-        let (mut intake, mut recorder) = Recorder::new();
+        let (mut intake, mut recorder) = Recorder::new(&options.memory_limit.impose());
         if options.outputs.iter().any(|(_, format)| *format == Format::Timeline) {
             intake.keep_timeline();
         }
         recorder.measure(measure);
-        if let Some(servers) = &options.debuginfod {
-            recorder.ask(Debuginfod::start(servers, options.debuginfod_timeout)?);
-        }
+        let start = |servers| Debuginfod::start(servers, options.debuginfod_timeout);
+        let debuginfod = options.debuginfod.as_deref().map(start).transpose()?;
+        debuginfod.iter().for_each(|debuginfod| recorder.ask(debuginfod.clone()));
         Ok((
-            Self { settings, options, outputs, stats_file, session: Session::new()?, recorder },
+            Self {
+                settings,
+                debuginfod,
+                options,
+                outputs,
+                stats_file,
+                session: Session::new()?,
+                recorder,
+            },
             intake,
         ))
     }
@@ -90,16 +100,18 @@ impl<'a> Run<'a> {
             }
             let has_ended =
                 matches!(options.target, Target::Pids(_)) && profiler.has_no_processes();
-            !has_ended && !watcher.is_done(&profiler)
+            !has_ended && !profiler.has_failed() && !watcher.is_done(&profiler)
         };
         let status = session.run(options.duration, tick).await;
         let duration = started.elapsed();
         progress.iter().for_each(|progress| progress.keep_showing("naming frames".to_owned()));
-        let stats = profiler.stop();
+        // What has been counted is written even so.
+        let stopped = profiler.stop();
+        let stats = profiler.stats();
         // Our own BPF programs have names only while they are loaded.
         recorder.name_new_locations();
         drop(profiler);
-        let (status, stats) = (status?, stats?);
+        let status = status?;
         let printed = watcher.finish();
         let awaits_downloads = || {
             recorder.name_new_locations();
@@ -110,22 +122,25 @@ impl<'a> Run<'a> {
         drop(progress);
 
         outputs.sort_by_key(|(_, format)| *format != Format::Pprof);
+        let negative_hits = profile.negative_hits();
+        let mut outcome = stopped.and(printed).map(|()| session::exit_code(status));
+        let mut written = Vec::new();
+        let profiles = outputs.iter().map(|(file, format)| {
+            (file, file.write(|out| output::write_in_turn(&mut profile, *format, out)))
+        });
+        let json = stats_file.iter().map(|file| {
+            (file, file.write(|out| Ok(writeln!(out, "{:#}", serde_json::json!(stats))?)))
+        });
         // One file that cannot be written does not cost the others.
-        let profiles = outputs
-            .iter()
-            .map(|(file, format)| (file, output::encode_in_turn(&mut profile, *format)));
-        let json = stats_file
-            .iter()
-            .map(|file| (file, Ok(format!("{:#}\n", serde_json::json!(stats)).into_bytes())));
-        let (mut written, mut outcome) = (Vec::new(), printed.map(|()| session::exit_code(status)));
-        for (file, bytes) in profiles.chain(json) {
-            match bytes.and_then(|bytes| file.write(&bytes)) {
+        for (file, writing) in profiles.chain(json) {
+            match writing {
                 Ok(()) => written.push(file.path()),
                 Err(error) => outcome = Err(error),
             }
         }
         progress::summarise(&written, &stats);
         if !written.is_empty() {
+            progress::point_out_negatives(negative_hits);
             progress::point_out_unnamed_code(&profile, &stats);
         }
         session.end_command().await;

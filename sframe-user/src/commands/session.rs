@@ -18,7 +18,12 @@ use tokio::{
     time::{Instant, MissedTickBehavior},
 };
 
-use crate::{kernel::Scope, memory, process, stacks::Profiler, user::Invoker};
+use crate::{
+    kernel::Scope,
+    memory, process,
+    stacks::Profiler,
+    user::{self, Invoker, with_own_rights},
+};
 
 const TICK: Duration = Duration::from_millis(100);
 /// How long a command gets to end after we have asked it to.
@@ -45,7 +50,7 @@ impl Target {
             Self::Command { words, .. } => {
                 let program = words.first().context("no command follows --")?;
                 ensure!(
-                    which::which(program).is_ok(),
+                    with_own_rights(|| which::which(program)).is_ok(),
                     "cannot run {program:?}: no executable file has that name; {}",
                     where_to_look(program)
                 );
@@ -108,6 +113,7 @@ impl Session {
                     rustix::thread::disable_transparent_huge_pages(false)?;
                 }
                 // Our capabilities are not the command's.
+                user::drop_granted_rights();
                 Ok(rustix::thread::clear_ambient_capability_set()?)
             })
         };

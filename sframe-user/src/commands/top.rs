@@ -6,15 +6,15 @@ use anyhow::Result;
 use ratatui::crossterm::event::Event;
 
 use super::{
-    Target, progress,
+    MemoryLimit, Target, progress,
     session::{self, Session},
     stdout::with_stdout,
 };
 use crate::{
-    kernel::Settings,
+    kernel::{Counter, Needs, Settings},
     output::{self, Destination, Format, table},
     profile::{Profile, Slicer},
-    stacks::{Profiler, Stats},
+    stacks::{Policy, Profiler, Stats},
     top::{Request, Screen, View, Window},
 };
 
@@ -26,6 +26,7 @@ pub struct Options {
     pub duration: Option<Duration>,
     pub window: Duration,
     pub table_bytes: Option<u32>,
+    pub memory_limit: MemoryLimit,
     pub force: bool,
 }
 
@@ -34,9 +35,12 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     let settings = Settings::new(target.scope()?, table_bytes, force);
     let mut session = Session::new()?;
     let period = Duration::from_secs(1) / options.frequency;
-    let slicer = Slicer::new(period, true);
-    let mut profiler = Profiler::start(&settings, period, slicer.sink())?;
-    let window = Window::start(slicer, options.window)?;
+    let room = options.memory_limit.impose();
+    let slicer = Slicer::new(period, true, &room);
+    let needs = Needs { buffers: Some(options.memory_limit.buffers()), ..Needs::default() };
+    let mut profiler = Profiler::load(&settings, needs, Policy::default(), slicer.sink())?;
+    let window = Window::start(slicer, options.window, room)?;
+    profiler.sample_on(Counter::clock(period))?;
     progress::announce(target, &format!("at {} Hz", options.frequency), options.duration);
 
     let mut live = Screen::is_available().then(Live::open).transpose()?;
@@ -52,6 +56,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
         };
         matches!(outcome, Ok(true))
             && !window.has_failed()
+            && !profiler.has_failed()
             && !(matches!(target, Target::Pids(_)) && profiler.has_no_processes())
     };
     let status = session.run(options.duration, tick).await;
@@ -125,7 +130,7 @@ impl Live {
 
 fn save(profile: &Profile, path: &Path) -> Result<()> {
     let format = Format::of_path(path)?;
-    Destination::check(path)?.write(&output::encode(profile, format)?)
+    Destination::check(path)?.write(|out| output::write(profile, format, out))
 }
 
 fn health(stats: &Stats) -> String {

@@ -3,7 +3,7 @@
 use std::{
     io::Write as _,
     process::ExitCode,
-    sync::mpsc::{self, Receiver},
+    sync::mpsc::{self, Receiver, SyncSender},
     thread::{self, JoinHandle},
     time::Duration,
 };
@@ -17,11 +17,13 @@ use super::{
 };
 use crate::{
     kernel::{Needs, Reach, Scope},
+    names::Debuginfod,
     output::StackPrinter,
     probes::{self, Spelling, Viewpoint},
     process,
-    profile::Measure,
-    stacks::{OwnedSample, Policy, Profiler, Sample, Trigger},
+    profile::{Intake, Measure},
+    stacks::{OwnedSample, Policy, Profiler, Sample, Sink, Taken, Trigger},
+    user::with_own_rights,
 };
 
 /// With this many hits waiting to be printed, more queue up before them, and are then counted as lost.
@@ -50,19 +52,15 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     let (is_counted, is_printed) =
         (!options.run.outputs.is_empty(), options.run.outputs.is_empty() || options.json);
     let (to_printer, hits) = mpsc::sync_channel(PRINT_QUEUE);
-    let sink = move |sample: &Sample| {
-        if is_counted {
-            intake.add(sample);
-        }
-        if is_printed {
-            let _closed = to_printer.send(sample.to_owned());
-        }
-    };
-    let (probe_names, json) = (names.clone(), options.json);
-    let printer =
-        is_printed.then(|| thread::spawn(move || print(&hits, &probe_names, has_values, json)));
+    intake.scale_by(options.every);
+    let sink =
+        Outlets { intake: is_counted.then_some(intake), printer: is_printed.then_some(to_printer) };
+    let (probe_names, json, debuginfod) = (names.clone(), options.json, run.debuginfod.clone());
+    let printer = is_printed
+        .then(|| thread::spawn(move || print(&hits, &probe_names, has_values, json, debuginfod)));
 
     let needs = Needs {
+        buffers: Some(options.run.memory_limit.buffers()),
         probes: sites.len() as u32,
         every: options.every,
         bursts: true,
@@ -91,12 +89,25 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     run.finish(profiler, &format!("on {}", names.join(", ")), Duration::ZERO, &mut watcher).await
 }
 
+struct Outlets {
+    intake: Option<Intake>,
+    printer: Option<SyncSender<OwnedSample>>,
+}
+
+impl Sink for Outlets {
+    fn take(&mut self, sample: &Sample) -> Taken {
+        let _closed = self.printer.as_ref().map(|printer| printer.send(sample.to_owned()));
+        self.intake.as_mut().map_or(Taken::Whole, |intake| intake.add(sample))
+    }
+}
+
 fn viewpoint(target: &Target) -> Result<Viewpoint> {
     let scope = target.scope()?;
     Ok(match (target, &scope) {
-        (Target::Command { words, .. }, _) => {
-            Viewpoint { program: which::which(&words[0]).ok(), pids: Vec::new() }
-        }
+        (Target::Command { words, .. }, _) => Viewpoint {
+            program: with_own_rights(|| which::which(&words[0])).ok(),
+            pids: Vec::new(),
+        },
         (_, Scope::Processes(pids)) => Viewpoint { pids: pids.clone(), program: None },
         _ => Viewpoint {
             pids: scope.cgroup_members().into_iter().flatten().collect(),
@@ -110,8 +121,10 @@ fn print(
     probes: &[String],
     has_values: bool,
     json: bool,
+    debuginfod: Option<Debuginfod>,
 ) -> Result<()> {
     let mut printer = StackPrinter::new();
+    debuginfod.into_iter().for_each(|debuginfod| printer.ask(debuginfod));
     with_stdout(|out| {
         while let Ok(first) = hits.recv() {
             for hit in [first].into_iter().chain(hits.try_iter().take(PRINT_QUEUE)) {

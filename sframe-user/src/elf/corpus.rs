@@ -54,3 +54,8 @@ pub fn system_library(name: &str) -> PathBuf {
     let folder = paths.find(|folder| folder.join(name).exists());
     folder.unwrap_or_else(|| panic!("{name} is not installed")).join(name)
 }
+
+pub fn truncate(binary: &Binary) {
+    let file = binary.file().open().unwrap();
+    std::fs::File::create(crate::file::descriptor_path(&file)).unwrap();
+}

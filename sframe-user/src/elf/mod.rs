@@ -8,14 +8,12 @@ mod listing;
 mod segments;
 #[cfg(test)]
 mod tests;
-mod truncation;
 
-use std::{fs::File, ops::Range};
+use std::{fs::File, ops::Range, sync::Arc};
 
 use anyhow::{Context, anyhow, bail, ensure};
 pub use compression::Packed;
 use gimli::RunTimeEndian;
-use memmap2::Mmap;
 use object::{
     Endianness, SectionIndex, elf,
     read::elf::{FileHeader, NoteIterator, ProgramHeader, SectionHeader, SectionTable, Sym},
@@ -23,12 +21,13 @@ use object::{
 pub use segments::Role;
 use sframe_common::arch::{AARCH64, Arch, X86_64};
 
+use crate::file::Kept;
+
 type Header = elf::FileHeader64<Endianness>;
 
 /// A 64-bit ELF file of either byte order. It needs no section headers.
 pub struct Binary {
-    file: File,
-    map: Mmap,
+    file: Arc<Kept>,
     endian: Endianness,
     // These two are copies, because the file can change under its mapping.
     header: Header,
@@ -99,10 +98,8 @@ impl Binary {
             "larger than the limit of {} GiB",
             MAX_FILE_BYTES >> 30
         );
-        truncation::survive();
-        // SAFETY: Others can write to the file, but its bytes are only ever bounds-checked input,
-        // and pages that are cut off read as zeros.
-        let map = unsafe { Mmap::map(&file) }.context("cannot map the file")?;
+        let file = Arc::new(Kept::new(file).context("cannot map the file")?);
+        let map = file.bytes();
         match *map {
             [0x7f, b'E', b'L', b'F', elf::ELFCLASS32, ..] => {
                 bail!("a 32-bit ELF file; only 64-bit files are supported")
@@ -111,29 +108,25 @@ impl Binary {
             _ => bail!("not an ELF file"),
         }
         let damaged = |error| anyhow!("damaged ELF file: {error}");
-        let header = *Header::parse(&*map).map_err(damaged)?;
+        let header = *Header::parse(map).map_err(damaged)?;
         let endian = header.endian().map_err(damaged)?;
-        let program_headers = header.program_headers(endian, &*map).map_err(damaged)?;
+        let program_headers = header.program_headers(endian, map).map_err(damaged)?;
         ensure!(program_headers.len() <= MAX_SEGMENTS, "more than {MAX_SEGMENTS} ELF segments");
         let program_headers = program_headers.to_vec();
-        Ok(Self { file, map, endian, header, program_headers })
+        Ok(Self { file, endian, header, program_headers })
     }
 
-    pub fn file(&self) -> &File {
+    pub fn file(&self) -> &Arc<Kept> {
         &self.file
     }
 
-    pub fn release_pages(&self) {
-        crate::memory::release_pages(&self.map);
-    }
-
     pub fn bytes(&self) -> &[u8] {
-        &self.map
+        self.file.bytes()
     }
 
     /// As much of `extent` as the file has.
     pub fn data(&self, extent: Extent) -> &[u8] {
-        let rest = self.map.get(extent.file_offset as usize..).unwrap_or_default();
+        let rest = self.bytes().get(extent.file_offset as usize..).unwrap_or_default();
         rest.get(..extent.size as usize).unwrap_or(rest)
     }
 

@@ -88,12 +88,10 @@ fn tells_programs_from_libraries() {
 }
 
 #[test]
-fn a_truncated_file_reads_as_zeros_in_every_mapping() {
+fn a_truncated_file_reads_as_zeros() {
     let binary = corpus::from_bytes(corpus::open("x86_64-2.46.1-hand").bytes()).unwrap();
-    // SAFETY: The file is this test's own, and cutting it short is the point.
-    let foreign = unsafe { memmap2::Mmap::map(binary.file()) }.unwrap();
-    binary.file().set_len(0).unwrap();
-    assert!(binary.bytes().iter().chain(&*foreign).all(|byte| *byte == 0));
+    corpus::truncate(&binary);
+    assert!(binary.bytes().iter().all(|byte| *byte == 0));
     assert!(binary.sections(".sframe").is_empty());
 }
 
@@ -101,6 +99,7 @@ fn a_truncated_file_reads_as_zeros_in_every_mapping() {
 #[test]
 fn other_bus_errors_go_to_the_previous_handler() {
     const PREVIOUS: &str = "SFRAME_TEST_PREVIOUS_HANDLER";
+    const FAULTS: &str = "SFRAME_TEST_FAULTS";
     extern "C" fn exit_with_42(_: libc::c_int) {
         // SAFETY: `_exit` is async-signal-safe.
         unsafe { libc::_exit(42) }
@@ -112,16 +111,24 @@ fn other_bus_errors_go_to_the_previous_handler() {
         // SAFETY: Both dispositions are valid, and end only this child.
         unsafe {
             libc::signal(libc::SIGBUS, if previous == "own" { own } else { libc::SIG_DFL });
-            corpus::open("x86_64-2.40-pie");
-            libc::raise(libc::SIGBUS);
+            let ours = corpus::from_bytes(corpus::open("x86_64-2.40-pie").bytes()).unwrap();
+            if env::var_os(FAULTS).is_some() {
+                let foreign = memmap2::Mmap::map(&ours.file().open().unwrap()).unwrap();
+                corpus::truncate(&ours);
+                foreign.as_ptr().read_volatile();
+            } else {
+                libc::raise(libc::SIGBUS);
+            }
         }
         return;
     }
-    let run = |previous| {
-        let mut child = Command::new(env::current_exe().unwrap());
-        child.arg("other_bus_errors_go_to_the_previous_handler").env(PREVIOUS, previous);
-        child.output().unwrap().status
-    };
-    assert_eq!(run("own").code(), Some(42));
-    assert_eq!(run("default").signal(), Some(libc::SIGBUS));
+    for in_the_hosts_mapping in [None, Some((FAULTS, "1"))] {
+        let run = |previous| {
+            let mut child = Command::new(env::current_exe().unwrap());
+            child.arg("other_bus_errors_go_to_the_previous_handler").env(PREVIOUS, previous);
+            child.envs(in_the_hosts_mapping).output().unwrap().status
+        };
+        assert_eq!(run("own").code(), Some(42));
+        assert_eq!(run("default").signal(), Some(libc::SIGBUS));
+    }
 }

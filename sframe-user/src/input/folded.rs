@@ -2,11 +2,11 @@
 
 use std::{path::Path, sync::Arc};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use foldhash::{HashMap, fast::RandomState};
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
-use super::Options;
+use super::{Options, allowance::Allowance};
 use crate::profile::{
     Function, Label, LabelValue, Line, Location, Mapping, Profile, Sample, ValueType, label, mark,
 };
@@ -15,13 +15,16 @@ use crate::profile::{
 const TIMES: [&str; 4] = ["cpu", "off_cpu", "wall", "delay"];
 /// How much of a bad line an error shows.
 const EXCERPT_CHARACTERS: usize = 40;
+// What each takes in memory, roughly.
+const SAMPLE_BYTES: usize = 160;
+const FRAME_BYTES: usize = 256;
 
 pub fn decode(text: &str, path: &Path, options: &Options) -> Result<Profile> {
     let (sample_type, scale) = meaning(options.sample_type.as_deref().unwrap_or("samples"));
     let mut profile = Profile::empty(vec![sample_type]);
-    let mut frames = IndexSet::<&str, RandomState>::default();
-    let mut labels_of = HashMap::<Option<&str>, Arc<[Label]>>::default();
-    let (mut first_rounded, mut all_have_two_values) = (None, true);
+    let mut allowance = Allowance::for_file(text.len());
+    let mut stacks = IndexMap::<&str, i64, RandomState>::default();
+    let (mut first_rounded, mut lines) = (None, 0);
 
     for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
         let line = line.trim_start_matches('\u{feff}').trim();
@@ -43,20 +46,36 @@ pub fn decode(text: &str, path: &Path, options: &Options) -> Result<Profile> {
         if !is_exact {
             first_rounded.get_or_insert(number);
         }
-        all_have_two_values &= split_value(stack, 1).is_some();
+        lines += 1;
+        let known = stacks.len();
+        let sum = stacks.entry(stack).or_default();
+        *sum = sum.checked_add(value).context("the values add up to more than 2^63")?;
+        allowance.keep((stacks.len() - known) * SAMPLE_BYTES)?;
+    }
+    ensure!(
+        lines < 2
+            || stacks.keys().any(|it| split_value(it, 1).is_none_or(|(rest, ..)| rest.is_empty())),
+        "every line has two values, so it is a comparison; give its two profiles, one as --base"
+    );
+    ensure!(lines == 0 || stacks.keys().any(|it| !it.is_empty()), "it has numbers, but no stacks");
 
-        let mut fields = stack.trim_end_matches(';').split(';').map(str::trim);
+    let mut frames = IndexSet::<&str, RandomState>::default();
+    let mut labels_of = HashMap::<Option<&str>, Arc<[Label]>>::default();
+    for (stack, value) in stacks {
+        let depth = memchr::memchr_iter(b';', stack.as_bytes()).count();
+        allowance.stack(depth)?;
+        let known = frames.len() + labels_of.len();
+        // py-spy writes the samples that have no frame of Python's as a count alone.
+        let mut fields =
+            stack.trim_end_matches(';').split(';').filter(|_| !stack.is_empty()).map(str::trim);
         let thread = if options.no_comm { None } else { fields.next() };
         profile.samples.push(Sample {
             locations: fields.rev().map(|frame| frames.insert_full(frame).0 as u32).collect(),
             values: vec![value],
             labels: Arc::clone(labels_of.entry(thread).or_insert_with(|| labels(thread))),
         });
+        allowance.keep(4 * depth + (frames.len() + labels_of.len() - known) * FRAME_BYTES)?;
     }
-    ensure!(
-        !all_have_two_values || profile.samples.len() < 2,
-        "every line has two values, so it is a comparison; give its two profiles, one as --base"
-    );
     if let Some(number) = first_rounded {
         log::warn!("{path:?}: values are rounded to whole numbers, first on line {number}");
     }
@@ -73,7 +92,7 @@ fn meaning(name: &str) -> (ValueType, i64) {
 
 /// The stack, the value times `scale`, and whether that needed no rounding.
 fn split_value(line: &str, scale: i64) -> Option<(&str, i64, bool)> {
-    let (stack, value) = line.rsplit_once(char::is_whitespace)?;
+    let (stack, value) = line.rsplit_once(char::is_whitespace).unwrap_or(("", line));
     let (value, is_exact) = match value.parse::<i64>() {
         Ok(whole) => (whole.checked_mul(scale).filter(|it| *it >= 0)?, true),
         Err(_) => {

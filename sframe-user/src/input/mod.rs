@@ -1,6 +1,8 @@
 //! Files as profiles, whoever wrote them.
 
+mod allowance;
 mod folded;
+mod foreign;
 mod pprof;
 
 use std::{
@@ -11,7 +13,7 @@ use std::{
     time::UNIX_EPOCH,
 };
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use flate2::read::MultiGzDecoder;
 use walkdir::WalkDir;
 
@@ -59,11 +61,19 @@ pub fn read(path: &Path, options: &Options) -> Result<Profile> {
             bytes =
                 read_limited(MultiGzDecoder::new(&bytes[..])).context("cannot decompress it")?;
         }
+        if let Some(explanation) = foreign::explain(&bytes) {
+            bail!(explanation);
+        }
         // Every pprof file has a zero byte: the length of its first string.
         let mut profile = if bytes.contains(&0) {
-            let mut profile = pprof::decode(&bytes)?;
-            options.sample_type.iter().try_for_each(|name| profile.keep_sample_type(name))?;
-            profile.drop_count();
+            let (mut profile, default) = pprof::decode(&bytes)?;
+            match &options.sample_type {
+                Some(name) => profile.keep_sample_type(name)?,
+                None => {
+                    profile.add_cpu_time();
+                    profile.lead_with(default);
+                }
+            }
             profile
         } else {
             folded::decode(&String::from_utf8_lossy(&bytes), path, options)?
@@ -77,8 +87,9 @@ pub fn read(path: &Path, options: &Options) -> Result<Profile> {
 }
 
 /// The content of a `.pb.gz` file, with all its sample types.
-pub fn read_pprof(compressed: &[u8]) -> Result<Profile> {
-    pprof::decode(&read_limited(MultiGzDecoder::new(compressed)).context("cannot decompress it")?)
+pub fn read_pprof(compressed: impl Read) -> Result<Profile> {
+    let bytes = read_limited(MultiGzDecoder::new(compressed)).context("cannot decompress it")?;
+    Ok(pprof::decode(&bytes)?.0)
 }
 
 fn read_limited(source: impl Read) -> Result<Vec<u8>> {

@@ -89,6 +89,8 @@ pub fn describe(arch: &Arch, action: Action) -> Described {
     let (action, step) = match action {
         Action::Step(step) => ("step", Some(step)),
         Action::AfterClone(step) => ("step_unless_new_thread", Some(step)),
+        Action::Callback(step) => ("go_callback", Some(step)),
+        Action::CallIntoC(step) => ("go_call_into_c", Some(step)),
         Action::Root | Action::PlantedRoot => ("outermost", None),
         Action::Signal => ("signal_frame", None),
         Action::FramePointer => ("frame_pointer", None),

@@ -10,7 +10,6 @@ use crate::{
     elf::Binary,
     file::open_at_once,
     names::{self, FunctionNames},
-    process::Stamp,
     rows::Tables,
     sframe::{self, Table},
 };
@@ -27,7 +26,6 @@ pub struct Subject {
     sections: Vec<(Range<u64>, String)>,
     /// In an object every section starts at 0, so names go by section and offset.
     object_symbols: HashMap<(u16, u64), String>,
-    opened: Option<Stamp>,
 }
 
 /// Whether a file that was found in a folder is worth a look: 64-bit ELF, or unreadable.
@@ -39,9 +37,7 @@ pub fn is_walkable_elf(path: &Path) -> bool {
 
 impl Subject {
     pub fn open(path: &Path) -> Result<Self> {
-        let file = open_at_once(path)?;
-        let opened = Stamp::of_file(&file);
-        let binary = Binary::open(file)?;
+        let binary = Binary::open(open_at_once(path)?)?;
         let text = |name: &[u8]| String::from_utf8_lossy(name).into_owned();
         let mut sections: Vec<_> =
             binary.named_code_sections().map(|(code, name)| (code, text(name))).collect();
@@ -53,7 +49,6 @@ impl Subject {
             tables: Tables::new(binary),
             sections,
             object_symbols,
-            opened,
         })
     }
 
@@ -122,10 +117,7 @@ impl Subject {
 
     /// What was read counts only if this holds afterwards.
     pub fn ensure_unchanged(&self) -> Result<()> {
-        ensure!(
-            Stamp::of_file(self.binary().file()) == self.opened,
-            "it changed while it was being read"
-        );
+        ensure!(self.binary().file().is_unchanged(), "it changed while it was being read");
         Ok(())
     }
 }

@@ -79,7 +79,7 @@ impl KernelTypes {
             task_on_cpu: in_task("on_cpu").unwrap_or(0),
             task_nvcsw: in_task("nvcsw")?,
             task_nivcsw: in_task("nivcsw")?,
-            reserved: 0,
+            task_runtime: in_task("se.sum_exec_runtime")?,
         })
     }
 

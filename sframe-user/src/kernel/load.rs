@@ -5,7 +5,7 @@ use std::os::fd::{AsFd as _, OwnedFd};
 use anyhow::{Context as _, Result, anyhow};
 use aya::{
     Btf, Ebpf, EbpfLoader,
-    maps::{Array, CgroupArray, RingBuf},
+    maps::{Array, CgroupArray, HashMap, RingBuf},
     programs::{
         Iter, PerfEvent, Program, RawTracePoint, TracePoint, UProbe,
         raw_trace_point::RawTracePointLink,
@@ -14,7 +14,7 @@ use aya::{
 use sframe_common::{
     config::{Config, Offsets, Probe, SPARE_STATES},
     page::Slab,
-    record::Origin,
+    record::{Origin, Waiting},
     scratch::{Counters, Scratch},
 };
 
@@ -126,7 +126,8 @@ impl Kernel {
 
         let accounts = Accounts::new(&bpf)?;
         let diagnostics = Diagnostics::new(&mut bpf)?;
-        let queue_bytes = needs.buffers.map_or(QUEUE_BYTES, |buffers| buffers.queue_bytes);
+        let queue_bytes =
+            needs.buffers.map_or(QUEUE_BYTES, |buffers| buffers.queue_bytes.min(QUEUE_BYTES));
         let mut take = |name| maps::take(&mut bpf, name);
         Ok(Self {
             events: Events::start(RingBuf::try_from(take("RECORDS")?)?, queue_bytes, diagnostics)?,
@@ -160,17 +161,16 @@ fn create_maps(
     let count_error = |(path, error)| anyhow!("cannot read {path}: {error}");
     let possible_cpus = aya::util::nr_cpus().map_err(count_error)? as u32;
     let online_cpus = aya::util::online_cpus().map_err(count_error)?.len() as u32;
-    let ring_bytes = match needs.buffers {
+    let wanted = match needs.buffers {
         // Rare samples need room for little more than a few copies of stacks.
-        Some(buffers) => {
-            let wanted = u64::from(RING_BYTES_PER_CPU / 4 * online_cpus.max(8));
-            1 << wanted.min(buffers.max_ring_bytes).ilog2()
-        }
-        None => {
+        Some(buffers) if buffers.are_samples_rare => RING_BYTES_PER_CPU / 4 * online_cpus.max(8),
+        _ => {
             let least = if needs.bursts { 32 } else { 4 };
             RING_BYTES_PER_CPU * online_cpus.next_power_of_two().clamp(least, 64)
         }
     };
+    let allowed = needs.buffers.map_or(u64::MAX, |buffers| buffers.max_ring_bytes);
+    let ring_bytes: u32 = 1 << allowed.min(wanted.into()).ilog2();
     let claims_states = needs.probes > 0 || needs.snapshots || needs.switches != Switches::None;
     let config = Plain(Config {
         scope: settings.scope.code(),
@@ -239,6 +239,13 @@ impl Programs {
 
     pub fn snapshot(&mut self, is_wanted: impl Fn(Origin) -> bool) -> Result<Vec<RawSample>> {
         snapshot::take(program(&mut self.bpf, "each_task")?.try_into()?, is_wanted)
+    }
+
+    /// The samples of the threads that are waiting now.
+    pub fn waiting(&self) -> Vec<Origin> {
+        let map = self.bpf.map("WAITING").map(HashMap::<_, u32, Plain<Waiting>>::try_from);
+        let map = map.and_then(Result::ok);
+        map.iter().flat_map(HashMap::iter).flatten().map(|(_, waiting)| waiting.0.origin).collect()
     }
 
     pub fn signature_mask(&self) -> u64 {

@@ -1,11 +1,12 @@
 //! Keeps pages of rows in the BPF maps.
 //!
-//! The array is a circular log: a new page goes at the head and overwrites the oldest. That needs
-//! no allocator and cannot fragment. Each page has its own rules, so nothing is shared or counted.
+//! The array is a circular log: a new page goes into the next gap after the head, or where there is
+//! none, over the pages that come next. Each page has its own rules, so nothing is shared or counted.
 //! A hot page that gets evicted returns at the price of one sample finished in userspace.
 
 use std::{
-    collections::VecDeque,
+    collections::BTreeMap,
+    ops::Range,
     sync::atomic::{AtomicU32, Ordering, fence},
 };
 
@@ -36,14 +37,13 @@ pub struct PageStore {
     index: BpfHashMap<MapData, Plain<PageKey>, u32>,
     array: MappedArray,
     starts: HashMap<PageKey, u32>,
-    oldest_first: VecDeque<Placed>,
+    by_start: BTreeMap<u32, Placed>,
     head: u32,
     usage: Usage,
 }
 
 struct Placed {
     key: PageKey,
-    start: u32,
     words: u32,
     rows: u32,
 }
@@ -61,7 +61,7 @@ impl PageStore {
             index: index.try_into()?,
             array: MappedArray::new(array)?,
             starts: HashMap::default(),
-            oldest_first: VecDeque::new(),
+            by_start: BTreeMap::new(),
             head: HINT_WORDS,
             usage: Usage::default(),
         })
@@ -103,45 +103,68 @@ impl PageStore {
             log::debug!("a page of rows stays in userspace: {error}");
         }
         self.starts.insert(key, start);
-        self.oldest_first.push_back(Placed { key, start, words, rows: rows.len() as u32 });
+        self.by_start.insert(start, Placed { key, words, rows: rows.len() as u32 });
         self.head = start + words;
         self.usage.rows += rows.len() as u64;
         self.usage.bytes += u64::from(words) * 4 + INDEX_ENTRY_BYTES;
     }
 
-    fn make_room(&mut self, words: u32) -> u32 {
-        let capacity = self.words().len() as u32;
-        let slab_end = (self.head / SLAB_WORDS + 1) * SLAB_WORDS;
-        if self.head == capacity || self.head + words > slab_end {
-            let skipped = self.head..slab_end;
-            while self.oldest_first.front().is_some_and(|oldest| skipped.contains(&oldest.start)) {
-                self.evict_oldest();
-            }
-            self.head = if slab_end >= capacity { HINT_WORDS } else { slab_end };
+    /// Frees the pages of files that are gone.
+    pub fn forget(&mut self, tables: &[u32]) {
+        if !tables.is_empty() {
+            let dead = self.starts.iter().filter(|(key, _)| tables.contains(&key.table));
+            Vec::from_iter(dead.map(|(_, start)| *start))
+                .into_iter()
+                .for_each(|it| self.remove(it));
         }
-        let needed = self.head..self.head + words;
-        while self.oldest_first.front().is_some_and(|oldest| needed.contains(&oldest.start))
-            || self.oldest_first.len() >= max_pages(capacity * 4) as usize
-        {
-            self.evict_oldest();
-        }
-        self.head
     }
 
-    fn evict_oldest(&mut self) {
-        let Some(page) = self.oldest_first.pop_front() else { return };
+    fn make_room(&mut self, words: u32) -> u32 {
+        let capacity = self.words().len() as u32;
+        // With little room left, the gaps are small and the search is long.
+        let is_roomy = self.usage.bytes < u64::from(capacity) * 4 / 8 * 7;
+        let laps = [self.head..capacity, HINT_WORDS..capacity];
+        let gap = laps.into_iter().filter(|_| is_roomy).find_map(|lap| self.gap(lap, words));
+        let start = gap.or(in_one_slab(self.head..capacity, words)).unwrap_or(HINT_WORDS);
+        // A jump to the next slab can land inside no page, since none straddles two.
+        loop {
+            let next = self.by_start.range(start..).chain(&self.by_start).next().map(|(at, _)| *at);
+            let is_full = self.by_start.len() >= max_pages(capacity * 4) as usize;
+            match next.filter(|next| is_full || (start..start + words).contains(next)) {
+                Some(next) => self.remove(next),
+                None => return start,
+            }
+            self.usage.evicted_pages += 1;
+        }
+    }
+
+    fn gap(&self, within: Range<u32>, words: u32) -> Option<u32> {
+        let taken = self.by_start.range(within.clone()).map(|(at, page)| (*at, at + page.words));
+        let mut free_from = within.start;
+        taken.chain([(within.end, within.end)]).find_map(|(start, end)| {
+            in_one_slab(std::mem::replace(&mut free_from, end)..start, words)
+        })
+    }
+
+    fn remove(&mut self, start: u32) {
+        let Some(page) = self.by_start.remove(&start) else { return };
         let _absent = self.index.remove(&Plain(page.key));
         let hint = &self.words()[page.key.hint() as usize];
-        let _of_another =
-            hint.compare_exchange(page.start, 0, Ordering::Relaxed, Ordering::Relaxed);
+        let _of_another = hint.compare_exchange(start, 0, Ordering::Relaxed, Ordering::Relaxed);
         // A walker that is already inside the page checks this word last, and drops what it read.
-        self.words()[page.start as usize].store(0, Ordering::Relaxed);
+        self.words()[start as usize].store(0, Ordering::Relaxed);
         fence(Ordering::SeqCst);
         self.starts.remove(&page.key);
         self.usage.rows -= u64::from(page.rows);
         self.usage.bytes -= u64::from(page.words) * 4 + INDEX_ENTRY_BYTES;
-        self.usage.evicted_pages += 1;
     }
+}
+
+/// The first place in `free` for a page that straddles no two slabs.
+fn in_one_slab(free: Range<u32>, words: u32) -> Option<u32> {
+    let slab_end = (free.start / SLAB_WORDS + 1) * SLAB_WORDS;
+    Some(if free.start + words > slab_end { slab_end } else { free.start })
+        .filter(|start| start + words <= free.end)
 }
 
 impl Words for PageStore {

@@ -5,7 +5,6 @@ use std::{
     io::{self, Read as _},
     os::fd::{AsFd, AsRawFd as _, BorrowedFd, FromRawFd as _},
     sync::atomic::{AtomicU64, Ordering},
-    time::Duration,
 };
 
 use memmap2::{MmapOptions, MmapRaw};
@@ -22,12 +21,6 @@ pub fn max_frequency() -> u32 {
     let limit =
         fs::read_to_string("/proc/sys/kernel/perf_event_max_sample_rate").unwrap_or_default();
     limit.trim().parse().unwrap_or(TIMER_LIMIT).min(TIMER_LIMIT)
-}
-
-/// Nanoseconds on the samples' clock.
-pub fn now() -> u64 {
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-    Duration::try_from(time).unwrap_or_default().as_nanos() as u64
 }
 
 pub enum Place {
@@ -84,7 +77,7 @@ pub fn start_timer(cpu: u32, counter: Counter, program: BorrowedFd) -> io::Resul
     if failed { Err(io::Error::last_os_error()) } else { Ok(timer) }
 }
 
-/// One CPU's records of executable mappings, forks, execs and exits.
+/// One CPU's records of executable mappings, forks, execs and exits, and of BPF code.
 pub struct SidebandRing {
     event: File,
     memory: MmapRaw,
@@ -110,6 +103,7 @@ impl SidebandRing {
                 attr.set_comm(1);
                 attr.set_comm_exec(1);
                 attr.set_task(1);
+                attr.set_ksymbol(1);
                 attr.set_use_clockid(1);
                 attr.clockid = libc::CLOCK_MONOTONIC;
                 // Wake us for any record: its file may soon be deleted.

@@ -11,7 +11,7 @@ use anyhow::{Context as _, Result, ensure};
 use sframe_common::config::scope;
 use walkdir::WalkDir;
 
-use crate::file::descriptor_path;
+use crate::{file::descriptor_path, user::with_own_rights};
 
 /// Children are always included, future ones too.
 #[derive(Clone, Debug)]
@@ -75,13 +75,14 @@ pub(super) fn open_cgroup(path: &Path) -> Result<File> {
     let folder = [path.to_owned()]
         .into_iter()
         .chain(below_mount)
-        .find(|path| is_cgroup(path))
+        .find(|path| with_own_rights(|| is_cgroup(path)))
         .with_context(|| {
             format!(
                 "{path:?} is not a cgroup v2 folder: `findmnt -t cgroup2` shows where those are"
             )
         })?;
-    File::open(&folder).with_context(|| format!("cannot open the cgroup {folder:?}"))
+    with_own_rights(|| File::open(&folder))
+        .with_context(|| format!("cannot open the cgroup {folder:?}"))
 }
 
 /// The inode of our PID namespace, or 0 for the initial one.

@@ -93,6 +93,7 @@ impl Counter {
 /// Bounds what holds samples on their way to becoming stacks.
 #[derive(Clone, Copy)]
 pub struct Buffers {
+    pub are_samples_rare: bool,
     pub max_ring_bytes: u64,
     pub queue_bytes: usize,
 }

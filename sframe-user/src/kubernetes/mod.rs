@@ -6,13 +6,19 @@ mod pod;
 mod tests;
 mod watch;
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    path::PathBuf,
+    sync::{Arc, mpsc},
+    thread,
+    time::Duration,
+};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use kube::{Client, Config, config::Kubeconfig};
 use parking_lot::Mutex;
 
 use self::{index::Index, pod::ChosenLabels};
+use crate::{http, user::with_own_rights};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -32,14 +38,23 @@ struct Known {
 }
 
 impl Pods {
-    /// Starts the watch on the current runtime. Only bad options fail, never an absent server.
+    /// Starts the watch. Only bad options fail, never an absent server.
     /// Samples are labelled up to `interval` after they were taken.
     pub fn watch(options: &Options, interval: Duration) -> Result<Self> {
         let index = Index::new(ChosenLabels::new(&options.pod_labels)?, interval);
-        let client = client(options)?;
         let pods = Self(Arc::new(Mutex::new(Known { index, is_connected: false })));
-        tokio::spawn(watch::run(client, options.node.clone(), pods.clone()));
-        Ok(pods)
+        let (options, theirs, (tell, outcome)) = (options.clone(), pods.clone(), mpsc::channel());
+        let watch = async move {
+            let client = client(&options).map_err(|error| tell.send(Err(error))).ok()?;
+            tell.send(Ok(())).ok()?;
+            watch::run(client, options.node, theirs).await;
+            Some(())
+        };
+        // On a thread of its own, since it keeps reading the files that the kubeconfig names.
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let thread = thread::Builder::new().name("sframe-pods".into());
+        with_own_rights(|| thread.spawn(move || runtime.block_on(watch)))?;
+        outcome.recv()?.map(|()| pods)
     }
 
     /// Empty for what is in no known pod.
@@ -61,6 +76,16 @@ fn client(options: &Options) -> Result<Client> {
         None => Config::incluster()
             .context("--kubernetes-node needs a pod's service account, or --kubeconfig FILE")?,
     };
+    let user = &config.auth_info;
+    let has_secret = user.token.is_some()
+        || user.token_file.is_some()
+        || user.password.is_some()
+        || user.exec.is_some()
+        || user.auth_provider.is_some();
+    ensure!(
+        !has_secret || !http::is_exposed(&config.cluster_url),
+        "over http://, the network could read the kubeconfig's credentials: use https://"
+    );
     // The watch retries by itself, and reports the outage meanwhile.
     config.default_retry = false;
     config.read_timeout = Some(watch::LONGEST_SILENCE);

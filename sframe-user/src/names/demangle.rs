@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use cpp_demangle::{DemangleOptions, Symbol};
+use super::itanium;
 
 /// Back-references let a short symbol stand for gigabytes of text.
 const MAX_BYTES: usize = 16 << 10;
@@ -10,7 +10,9 @@ const MAX_BYTES: usize = 16 << 10;
 /// Gives `symbol` back as it is if it is not mangled, or is damaged.
 pub fn demangle(symbol: &str) -> String {
     // Rust comes first, because its older scheme is also valid C++.
-    rust(symbol).or_else(|| cpp(symbol)).unwrap_or_else(|| symbol.to_owned())
+    rust(symbol)
+        .or_else(|| itanium::demangle(symbol, MAX_BYTES))
+        .unwrap_or_else(|| symbol.to_owned())
 }
 
 fn rust(symbol: &str) -> Option<String> {
@@ -19,19 +21,6 @@ fn rust(symbol: &str) -> Option<String> {
     let mut text = Bounded::default();
     write!(text, "{parsed:#}").ok()?;
     Some(text.0)
-}
-
-fn cpp(symbol: &str) -> Option<String> {
-    // The crate also takes bare types, and would turn a function `f` into `float`.
-    if !symbol.starts_with("_Z") {
-        return None;
-    }
-    super::survive(|| {
-        let mut text = Bounded::default();
-        let options = DemangleOptions::new().no_return_type();
-        Symbol::new(symbol).ok()?.structured_demangle(&mut text, &options).ok()?;
-        Some(text.0)
-    })
 }
 
 #[derive(Default)]

@@ -1,12 +1,11 @@
 //! Inlined functions and source lines, by way of addr2line. It sees bytes, and opens no files.
 
-use std::{fs::File, ops::Deref, sync::Arc};
+use std::{ops::Deref, sync::Arc};
 
 use addr2line::Context;
 use bytes::Bytes;
 use foldhash::HashMap;
 use gimli::{EndianReader, NativeEndian, SectionId};
-use memmap2::Mmap;
 use object::{elf, read::elf::SectionHeader as _};
 
 use super::{
@@ -17,8 +16,9 @@ use super::{
 };
 use crate::{
     elf::Packed,
-    memory::{self, Purpose, Reservation},
-    process::{DebugFile, Stamp},
+    file::Kept,
+    memory::{Purpose, Reservation},
+    process::DebugFile,
 };
 
 /// Those that names and lines are in.
@@ -56,48 +56,40 @@ unsafe impl gimli::CloneStableDeref for Data {}
 
 pub struct Dwarf {
     units: Units,
-    /// These are mapped, so the units may be read only while they are as they were.
-    files: Vec<(File, Stamp)>,
-    footprint: Footprint,
+    /// The units may be read only while these are as they were.
+    files: Vec<Arc<Kept>>,
+    _reservation: Reservation,
 }
 
-#[derive(Default)]
-struct Footprint {
-    maps: Vec<SharedMap>,
-    reservation: Reservation,
-}
+struct Content(Arc<Kept>);
 
-#[derive(Clone)]
-struct SharedMap(Arc<Mmap>);
-
-impl AsRef<[u8]> for SharedMap {
+impl AsRef<[u8]> for Content {
     fn as_ref(&self) -> &[u8] {
-        &self.0
+        self.0.bytes()
     }
 }
 
 impl Dwarf {
-    pub fn open(file: &File, opened: Stamp, supplement: Option<&DebugFile>) -> Option<Self> {
-        let mut files = vec![(file.try_clone().ok()?, opened)];
-        let mut footprint = Footprint::default();
-        let mut dwarf = load(file, &mut footprint)?;
+    pub fn open(file: &Arc<Kept>, supplement: Option<&DebugFile>) -> Option<Self> {
+        let (mut files, mut reservation) = (vec![Arc::clone(file)], Reservation::default());
+        let mut dwarf = load(file, &mut reservation)?;
         if let Some(supplement) = supplement
-            && let Some(shared) = load(&supplement.file, &mut footprint)
+            && let Some(shared) = load(&supplement.file, &mut reservation)
         {
             dwarf.set_sup(shared);
-            files.push((supplement.file.try_clone().ok()?, supplement.opened));
+            files.push(Arc::clone(&supplement.file));
         }
-        Some(Self { units: survive(|| Units::index(dwarf))?, files, footprint })
+        Some(Self { units: survive(|| Units::index(dwarf))?, files, _reservation: reservation })
     }
 
     pub fn release_pages(&self) {
-        self.footprint.maps.iter().for_each(|map| memory::release_pages(&map.0));
+        self.files.iter().for_each(|file| file.release_pages());
     }
 
     /// The functions at `address`, innermost first. The last has an empty name if only its source
     /// line is certain.
     pub fn at(&mut self, address: u64) -> Option<Vec<Name>> {
-        let unchanged = || self.files.iter().all(|(file, stamp)| stamp.holds_for(file));
+        let unchanged = || self.files.iter().all(|file| file.is_unchanged());
         unchanged()
             .then(|| survive(|| look_up(self.units.context(address)?, address)))?
             .filter(|_| unchanged())
@@ -131,7 +123,7 @@ fn start_of(context: &Context<Reader>, entry: gimli::UnitOffset, address: u64) -
     Some(unit.die_ranges(&unit.entry(entry).ok()?).ok()?.next().ok()??.begin)
 }
 
-fn load(file: &File, footprint: &mut Footprint) -> Option<gimli::Dwarf<Reader>> {
+fn load(file: &Arc<Kept>, reservation: &mut Reservation) -> Option<gimli::Dwarf<Reader>> {
     let sections = Sections::of(file)?;
     let find = |id: SectionId| match sections.named(id.name()) {
         Some(header) => Some((id, header, false)),
@@ -139,11 +131,7 @@ fn load(file: &File, footprint: &mut Footprint) -> Option<gimli::Dwarf<Reader>> 
     };
     // A supplement may hold nothing but strings.
     find(SectionId::DebugInfo).or_else(|| find(SectionId::DebugStr))?;
-    // SAFETY: as for `Binary`, which has opened every file that gets here: the bytes are only ever
-    // bounds-checked input, and pages that are cut off read as zeros.
-    let shared = SharedMap(Arc::new(unsafe { Mmap::map(file) }.ok()?));
-    footprint.maps.push(shared.clone());
-    let map = Bytes::from_owner(shared);
+    let map = Bytes::from_owner(Content(Arc::clone(file)));
 
     let (mut contents, mut packed) = (HashMap::default(), Vec::new());
     for (id, header, is_gnu) in SECTIONS.into_iter().filter_map(find) {
@@ -161,7 +149,7 @@ fn load(file: &File, footprint: &mut Footprint) -> Option<gimli::Dwarf<Reader>> 
         log::debug!("skipping debug information that inflates to {claimed} bytes");
         return None;
     }
-    footprint.reservation.grow(claimed, Purpose::Lines).then_some(())?;
+    reservation.grow(claimed, Purpose::Lines).then_some(())?;
     for (id, section) in packed {
         contents.insert(id, Data(section.inflate()?.into()));
     }

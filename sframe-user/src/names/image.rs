@@ -34,8 +34,7 @@ impl ImageNames {
             return Self::default();
         }
         let mut candidates = found.iter().flat_map(|found| &found.candidates);
-        let debug_file =
-            candidates.find(|it| it.opened.holds_for(&it.file) && it.has_right_checksum());
+        let debug_file = candidates.find(|it| it.file.is_unchanged() && it.has_right_checksum());
         let supplement = found.and_then(|found| found.supplement.as_ref());
         let Some(mut names) = Self::load(image, debug_file, supplement, detail) else {
             log::debug!("no names for table {}: its file has changed", image.table);
@@ -43,7 +42,7 @@ impl ImageNames {
         };
         if names.dwarf.is_none() {
             names.download =
-                reread(image, || debuginfod?.request(image.tables.binary().build_id()?));
+                debuginfod.zip(image.build_id.as_ref()).and_then(|(it, id)| it.request(id));
         }
         names
     }
@@ -77,10 +76,8 @@ impl ImageNames {
             let symbols = Symbols::read(binary, own.iter().chain(&debug).chain(&mini));
             let dwarf = || {
                 debug_file
-                    .and_then(|debug| {
-                        Dwarf::open(&debug.file, debug.opened, debug.supplement.as_deref())
-                    })
-                    .or_else(|| Dwarf::open(binary.file(), image.opened, own_supplement))
+                    .and_then(|debug| Dwarf::open(&debug.file, debug.supplement.as_deref()))
+                    .or_else(|| Dwarf::open(binary.file(), own_supplement))
             };
             Some(Self {
                 symbols,
@@ -89,7 +86,7 @@ impl ImageNames {
                 ..Self::default()
             })
         };
-        reread(image, load).filter(|_| debug_file.is_none_or(|it| it.opened.holds_for(&it.file)))
+        reread(image, load).filter(|_| debug_file.is_none_or(|it| it.file.is_unchanged()))
     }
 
     /// The functions at `address`, innermost first.
@@ -104,9 +101,13 @@ impl ImageNames {
         let function_start = |at| reread(image, || image.tables.function_start(at));
         let of_symbol = |symbol| Name::of_symbol(&String::from_utf8_lossy(symbol));
         let mut names = self.dwarf.as_mut().and_then(|dwarf| dwarf.at(address)).unwrap_or_default();
-        let described = names.pop().unwrap_or_default();
+        let mut described = names.pop().unwrap_or_default();
+        let symbol = self.symbols.covering_as(address, described.system_name.as_bytes());
+        if symbol.is_some_and(|(_, is_described)| !is_described) {
+            (names, described) = Default::default();
+        }
         // Symbols come before DWARF, which knows `malloc` as `__GI___libc_malloc`.
-        let Name { function, system_name, .. } = (self.symbols.covering(address).map(of_symbol))
+        let Name { function, system_name, .. } = (symbol.map(|(symbol, _)| of_symbol(symbol)))
             .or_else(|| {
                 let symbol = &described.system_name;
                 (!symbol.is_empty()).then(|| Name::of_symbol(symbol))
@@ -140,5 +141,5 @@ impl ImageNames {
 
 /// Goes back to the file, unless it has changed since it was opened.
 fn reread<T>(image: &Image, read: impl FnOnce() -> Option<T>) -> Option<T> {
-    image.opened.while_unchanged(image.tables.binary().file(), read)
+    image.file().while_unchanged(read)
 }

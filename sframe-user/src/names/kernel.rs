@@ -10,10 +10,8 @@ use std::{
     ops::Range,
 };
 
-use super::{
-    alias_rank,
-    loaded::{self, Extent, Owner},
-};
+use super::alias_rank;
+use crate::kernel::loaded::{self, Extent, Owner};
 
 /// We know where a module's code starts, but only roughly where it ends.
 const MAX_MODULE_FUNCTION_BYTES: u64 = 32 << 10;
@@ -34,16 +32,31 @@ impl KernelNames {
         Self { listed: loaded::extents(), symbols: KernelSymbols::open(), current: None }
     }
 
-    pub fn at(&mut self, address: u64) -> Option<&str> {
-        if self.symbols.at(address, None).is_some() || self.symbols.symbols.is_empty() {
-            return self.symbols.at(address, None);
+    /// `within` is the loaded code that was at the address, if any was.
+    pub fn at<'a>(&'a mut self, address: u64, within: Option<&'a Extent>) -> Option<&'a str> {
+        match within {
+            Some(Extent { owner: Owner::Announced(name), .. }) => return Some(name),
+            Some(extent) => {
+                // Once it is gone, the symbols there are another's.
+                let current = self.current.get_or_insert_with(loaded::extents);
+                current.contains(extent).then_some(())?;
+                if !self.listed.contains(extent) {
+                    (self.listed, self.symbols) = (current.clone(), KernelSymbols::open());
+                }
+            }
+            None => {}
         }
-        let current = self.current.get_or_insert_with(loaded::extents);
-        let extent = current.iter().find(|extent| extent.addresses.contains(&address))?;
-        if !self.listed.contains(extent) {
-            (self.listed, self.symbols) = (current.clone(), KernelSymbols::open());
-        }
-        self.symbols.at(address, Some(extent))
+        self.symbols.at(address, within)
+    }
+
+    /// From the start of the kernel or of the loaded code, so that it tells nothing of where those
+    /// lie. 0 if that is not known.
+    pub fn offset(&mut self, address: u64, within: Option<&Extent>) -> u64 {
+        let start = match within {
+            Some(extent) => Some(extent.addresses.start),
+            None => self.symbols.at(address, None).is_some().then_some(self.symbols.text_start),
+        };
+        start.and_then(|start| address.checked_sub(start)).unwrap_or(0)
     }
 
     /// Later addresses may be in code that is not loaded yet.
@@ -56,6 +69,7 @@ impl KernelNames {
 pub struct KernelSymbols {
     /// `None` once all is read.
     unread: Option<Box<dyn BufRead + Send>>,
+    text_start: u64,
     symbols: Vec<Symbol>,
     names: String,
 }
@@ -94,7 +108,7 @@ impl KernelSymbols {
         let before = &self.symbols[..self.symbols.partition_point(|it| it.start <= address)];
         let nearest = before.last()?;
         let is_its_own = |extent: &Extent| match extent.owner {
-            Owner::Bpf(_) => nearest.start == extent.addresses.start,
+            Owner::Bpf(_) | Owner::Announced(_) => nearest.start == extent.addresses.start,
             Owner::Module(_) => {
                 extent.addresses.contains(&nearest.start)
                     && address - nearest.start < MAX_MODULE_FUNCTION_BYTES
@@ -146,6 +160,9 @@ impl KernelSymbols {
             return None;
         }
         let start = u64::from_str_radix(start, 16).ok()?;
+        if self.symbols.is_empty() {
+            self.text_start = start;
+        }
         let name_start = self.names.len() as u32;
         if is_code {
             self.names.push_str(name);

@@ -8,14 +8,17 @@ use std::{
 use rustix::fs::MemfdFlags;
 
 use super::sections::{MAX_INFLATED_BYTES, Sections};
-use crate::memory::{self, Purpose};
+use crate::{
+    file::Kept,
+    memory::{self, Purpose},
+};
 
 /// xz's strongest preset needs 65 MiB.
 const MAX_XZ_MEMORY: u64 = 128 << 20;
 /// Its default preset needs 9 MiB.
 const MIN_XZ_MEMORY: u64 = 10 << 20;
 
-pub fn unpack(sections: &Sections) -> Option<File> {
+pub fn unpack(sections: &Sections) -> Option<Kept> {
     let packed = sections.read(sections.named(".gnu_debugdata")?)?;
     // The file is in memory too.
     let room = Purpose::Names.room() / 2;
@@ -30,5 +33,5 @@ pub fn unpack(sections: &Sections) -> Option<File> {
         log::warn!("a debug section inflates past the limit of 1 GiB, and is not used");
         return None;
     }
-    memory::reserve(2 * size, Purpose::Names).map(|_| file)
+    memory::reserve(2 * size, Purpose::Names).and_then(|_| Kept::new(file).ok())
 }

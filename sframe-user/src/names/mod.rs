@@ -7,11 +7,10 @@ mod dynamic;
 mod functions;
 mod go;
 mod image;
+mod itanium;
 mod kernel;
-mod loaded;
 mod memo;
 mod mini_debug_info;
-pub mod perf_map;
 mod plt;
 mod sections;
 mod symbols;
@@ -31,11 +30,11 @@ pub use functions::{FunctionNames, readable};
 use image::ImageNames;
 use kernel::KernelNames;
 use memo::Memo;
-use perf_map::PerfMap;
 
 use crate::{
-    memory,
-    process::{Annex, Code, DebugFiles, Image, Module},
+    kernel::loaded::Extent,
+    memory, patience,
+    process::{Annex, Code, DebugFiles, Generated, Image, Module},
 };
 
 /// Under a memory limit, what a file has told is dropped after this long without a question. A file
@@ -87,8 +86,8 @@ pub enum Detail {
 pub struct Namer {
     /// By table, and by the address of the debug files, which the entry keeps from being reused.
     images: HashMap<(u32, usize), KnownImage>,
-    /// By module.
-    perf_maps: HashMap<u64, KnownMap>,
+    /// The modules of generated code whose maps have been read in this batch.
+    caught_up: HashSet<u64>,
     kernel: Option<KernelNames>,
     debuginfod: Option<Debuginfod>,
     detail: Detail,
@@ -107,14 +106,6 @@ struct KnownImage {
     cut_short: Option<Instant>,
 }
 
-struct KnownMap {
-    module: Weak<Module>,
-    map: PerfMap,
-    /// Whether the process ran just before the map was last read, so that more may follow.
-    is_running: bool,
-    is_fresh: bool,
-}
-
 impl Namer {
     pub fn ask(&mut self, debuginfod: Debuginfod) {
         self.debuginfod = Some(debuginfod);
@@ -129,48 +120,85 @@ impl Namer {
     pub fn set_detail(&mut self, detail: Detail) {
         self.detail = detail;
         self.images.clear();
-        self.perf_maps.clear();
         self.memo = self.memo.take().map(|_| Memo::default());
     }
 
     /// The functions at `address`, innermost first. There is always at least one.
     pub fn name(&mut self, module: &Arc<Module>, address: u64) -> Vec<Name> {
         let name = match &module.code {
-            Code::File(image) => return self.name_in_file(module, image, address),
+            Code::File(image) => return self.name_in_file(module, image, &[address]).remove(0),
             Code::Unreadable => Name::of_offset(module, address),
-            Code::Generated => match self.perf_map(module).and_then(|it| it.map.at(address)) {
-                Some(name) => Name::of_symbol(&String::from_utf8_lossy(name)),
+            Code::Generated(code) => match self.caught_up(module, code).name(address) {
+                Some(name) => Name::of_symbol(&String::from_utf8_lossy(&name)),
                 None => Name::placeholder("[generated code]"),
             },
             Code::Probe => Name::placeholder("[uprobes]"),
             Code::Unknown => Name::placeholder("[unknown]"),
             Code::Kernel => {
-                let symbol = self.kernel.get_or_insert_with(KernelNames::open).at(address);
+                let symbol = self.kernel().at(address, extent(module));
                 symbol.map_or_else(|| Name::placeholder(UNNAMED_KERNEL_CODE), Name::of_symbol)
             }
         };
         vec![name]
     }
 
-    fn name_in_file(&mut self, module: &Module, image: &Arc<Image>, address: u64) -> Vec<Name> {
-        let key = (module.id, address);
-        self.memo.as_ref().and_then(|memo| memo.get(key)).unwrap_or_else(|| {
-            let names = self.image(module, image).at(module, image, address);
-            self.memo.iter_mut().for_each(|memo| memo.insert(key, &names));
-            names
-        })
+    /// The same for each address, which in a file is quicker than one by one.
+    pub fn name_all(&mut self, module: &Arc<Module>, addresses: &[u64]) -> Vec<Vec<Name>> {
+        match &module.code {
+            Code::File(image) => self.name_in_file(module, image, addresses),
+            _ => addresses.iter().map(|address| self.name(module, *address)).collect(),
+        }
     }
 
-    /// Whether a better name may be had later, from a download or from a JIT compiler.
-    pub fn expects_better(&mut self, module: &Arc<Module>, address: u64) -> bool {
-        match &module.code {
-            Code::File(image) => {
-                self.debuginfod.is_some() && self.image(module, image).is_waiting(image)
-            }
-            _ => self
-                .perf_map(module)
-                .is_some_and(|it| it.is_running && it.map.at(address).is_none()),
+    /// What may be shown of an address: nothing that gives away where code lies at run time.
+    pub fn offset(&mut self, module: &Module, address: u64) -> u64 {
+        match module.code {
+            Code::File(_) | Code::Unreadable => address,
+            Code::Kernel => self.kernel().offset(address, extent(module)),
+            Code::Generated(_) | Code::Probe | Code::Unknown => 0,
         }
+    }
+
+    fn kernel(&mut self) -> &mut KernelNames {
+        self.kernel.get_or_insert_with(KernelNames::open)
+    }
+
+    fn name_in_file(
+        &mut self,
+        module: &Arc<Module>,
+        image: &Arc<Image>,
+        addresses: &[u64],
+    ) -> Vec<Vec<Name>> {
+        let remembered = |address: &u64| self.memo.as_ref()?.get((module.id, *address));
+        let known: Vec<_> = addresses.iter().map(remembered).collect();
+        let pairs = || addresses.iter().copied().zip(&known);
+        let new: Vec<_> = pairs().filter_map(|(at, known)| known.is_none().then_some(at)).collect();
+        let is_needed = !new.is_empty();
+        let look_up = move |names: &mut ImageNames, module: &Module, image: &Image| {
+            new.into_iter().map(|address| names.at(module, image, address)).collect::<Vec<_>>()
+        };
+        let found = is_needed.then(|| self.consult(module, image, look_up)).flatten();
+        let mut found = found.into_iter().flatten();
+        let names = addresses.iter().zip(known).map(|(&address, known)| {
+            let remember = |names: &Vec<_>| {
+                self.memo.iter_mut().for_each(|memo| memo.insert((module.id, address), names));
+            };
+            (known.or_else(|| found.next().inspect(remember)))
+                .unwrap_or_else(|| vec![Name::of_offset(module, address)])
+        });
+        names.collect()
+    }
+
+    /// Whether a debug file for the module is still on its way.
+    pub fn awaits_download(&mut self, module: &Arc<Module>) -> bool {
+        let Code::File(image) = &module.code else { return false };
+        self.debuginfod.is_some()
+            && self.consult(module, image, |names, _, image| names.is_waiting(image)) == Some(true)
+    }
+
+    /// Whether a JIT compiler may yet name the address.
+    pub fn awaits_listing(&mut self, module: &Module, address: u64) -> bool {
+        matches!(&module.code, Code::Generated(it) if self.caught_up(module, it).is_awaited(address))
     }
 
     /// Ends a batch of addresses. Frees what was read from files that nobody holds any longer, and
@@ -180,10 +208,10 @@ impl Namer {
             if let Some(image) = known.image.upgrade().filter(|_| known.is_used_in_batch) {
                 (known.last_used, known.is_used_in_batch) = (Instant::now(), false);
                 known.names.release_pages();
-                image.tables.binary().release_pages();
+                image.file().release_pages();
             }
             let since = known.cut_short.unwrap_or(known.last_used);
-            let is_stale = memory::is_limited() && since.elapsed() > IDLE_TIME;
+            let is_stale = memory::is_kept_small() && since.elapsed() > IDLE_TIME;
             if is_stale && known.cut_short.is_some() {
                 self.memo = self.memo.take().map(|_| Memo::default());
             }
@@ -191,60 +219,69 @@ impl Namer {
                 && known.image.strong_count() > 0
                 && known.debug_files.as_ref().is_none_or(|files| files.strong_count() > 0)
         });
-        self.perf_maps.retain(|_, known| known.module.strong_count() > 0);
-        self.perf_maps.values_mut().for_each(|known| known.is_fresh = false);
+        self.caught_up.clear();
         self.kernel.iter_mut().for_each(KernelNames::expire);
     }
 
-    fn image(&mut self, module: &Module, image: &Arc<Image>) -> &mut ImageNames {
+    /// Asks what has been read from a file, and reads it first if need be. `None` if it hangs.
+    fn consult<T: Send + 'static>(
+        &mut self,
+        module: &Arc<Module>,
+        image: &Arc<Image>,
+        ask: impl FnOnce(&mut ImageNames, &Module, &Image) -> T + Send + 'static,
+    ) -> Option<T> {
         let found = match &module.annex {
-            Annex::DebugFiles(found) => Some(found),
+            Annex::DebugFiles(found) => Some(Arc::clone(found)),
             _ => None,
         };
-        let key = (image.table, found.map_or(0, |found| Arc::as_ptr(found).addr()));
-        let known = self.images.entry(key).or_insert_with(|| {
-            let (refusals, debuginfod) = (memory::refusals(), self.debuginfod.as_ref());
-            let names = ImageNames::read(image, found.map(Arc::as_ref), debuginfod, self.detail);
-            let is_cut_short = memory::refusals() > refusals;
-            if is_cut_short
-                && self.warned.len() < MAX_WARNINGS
-                && self.warned.insert(module.path.clone())
-            {
-                log::warn!(
-                    "--memory-limit leaves no room for all of {:?}: its frames lose lines or names",
-                    module.path
-                );
-            }
-            KnownImage {
-                image: Arc::downgrade(image),
-                debug_files: found.map(Arc::downgrade),
-                names,
-                last_used: Instant::now(),
-                is_used_in_batch: true,
-                cut_short: is_cut_short.then(Instant::now),
-            }
-        });
+        let key = (image.table, found.as_ref().map_or(0, |found| Arc::as_ptr(found).addr()));
+        let (known, debuginfod, detail) =
+            (self.images.remove(&key), self.debuginfod.clone(), self.detail);
+        let (theirs, subject) = ((Arc::clone(module), Arc::clone(image)), image.file().subject());
+        let is_new = known.is_none();
+        let (mut known, answer) = patience::attempt(subject, move || {
+            let (module, image) = theirs;
+            let mut known = known.unwrap_or_else(|| {
+                let refusals = memory::refusals();
+                KnownImage {
+                    names: ImageNames::read(&image, found.as_deref(), debuginfod.as_ref(), detail),
+                    image: Arc::downgrade(&image),
+                    debug_files: found.as_ref().map(Arc::downgrade),
+                    last_used: Instant::now(),
+                    is_used_in_batch: true,
+                    cut_short: (memory::refusals() > refusals).then(Instant::now),
+                }
+            });
+            let answer = ask(&mut known.names, &module, &image);
+            (known, answer)
+        })?;
+        if is_new
+            && known.cut_short.is_some()
+            && self.warned.len() < MAX_WARNINGS
+            && self.warned.insert(module.path.clone())
+        {
+            log::warn!(
+                "--memory-limit leaves no room for all of {:?}: its frames lose lines or names",
+                module.path
+            );
+        }
         known.is_used_in_batch = true;
-        &mut known.names
+        self.images.insert(key, known);
+        Some(answer)
     }
 
-    fn perf_map(&mut self, module: &Arc<Module>) -> Option<&KnownMap> {
-        let Annex::PerfMap(place) = &module.annex else { return None };
-        if self.detail == Detail::Addresses {
-            return None;
+    fn caught_up<'a>(&mut self, module: &Module, code: &'a Generated) -> &'a Generated {
+        if self.caught_up.insert(module.id) {
+            code.catch_up();
         }
-        let known = self.perf_maps.entry(module.id).or_insert_with(|| KnownMap {
-            module: Arc::downgrade(module),
-            map: PerfMap::default(),
-            is_running: true,
-            is_fresh: false,
-        });
-        // After the process's end, whatever is written there is another's.
-        if known.is_running && !known.is_fresh {
-            (known.is_running, known.is_fresh) = (place.is_running(), true);
-            known.map.refresh(place);
-        }
-        Some(known)
+        code
+    }
+}
+
+fn extent(module: &Module) -> Option<&Extent> {
+    match &module.annex {
+        Annex::Loaded(extent) => Some(extent),
+        _ => None,
     }
 }
 

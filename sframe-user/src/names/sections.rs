@@ -12,7 +12,7 @@ use object::{
 };
 
 use crate::{
-    file::descriptor_path,
+    file::Kept,
     memory::{self, Purpose},
 };
 
@@ -21,8 +21,8 @@ pub const MAX_SECTION_BYTES: u64 = 1 << 30;
 /// For all the sections of one file together. A few kilobytes can stand for this much.
 pub const MAX_INFLATED_BYTES: u64 = 1 << 30;
 
-pub struct Sections<'a> {
-    file: &'a File,
+pub struct Sections {
+    file: File,
     pub endian: Endianness,
     pub machine: u16,
     pub headers: Vec<Header>,
@@ -31,11 +31,10 @@ pub struct Sections<'a> {
 
 pub type Header = SectionHeader64<Endianness>;
 
-impl<'a> Sections<'a> {
+impl Sections {
     /// `None` unless `file` is 64-bit ELF with section headers.
-    pub fn of(file: &'a File) -> Option<Self> {
-        // Opened anew, because the cache seeks and other threads share `file`.
-        let cache = ReadCache::new(File::open(descriptor_path(file)).ok()?);
+    pub fn of(file: &Kept) -> Option<Self> {
+        let cache = ReadCache::new(file.open().ok()?);
         let header = FileHeader64::<Endianness>::parse(&cache).ok()?;
         let endian = header.endian().ok()?;
         let count = Some(header.shnum(endian, &cache).ok()?).filter(|count| *count <= 1 << 20)?;
@@ -43,8 +42,10 @@ impl<'a> Sections<'a> {
             memory::reserve((2 * count * size_of::<Header>()) as u64, Purpose::Names)?;
         let headers = header.section_headers(endian, &cache).ok()?.to_vec();
         let machine = header.e_machine(endian);
+        let names = header.shstrndx(endian, &cache).ok();
+        let file = cache.into_inner();
         let mut sections = Self { file, endian, machine, headers, names: Vec::new() };
-        let names = header.shstrndx(endian, &cache).ok().and_then(|index| sections.get(index));
+        let names = names.and_then(|index| sections.get(index));
         sections.names = names.and_then(|names| sections.read(names)).unwrap_or_default();
         Some(sections)
     }

@@ -46,7 +46,7 @@ struct Symbol {
 }
 
 impl Symbols {
-    pub fn read<'a>(binary: &Binary, files: impl IntoIterator<Item = &'a Sections<'a>>) -> Self {
+    pub fn read<'a>(binary: &Binary, files: impl IntoIterator<Item = &'a Sections>) -> Self {
         let mut symbols = Self::default();
         for sections in files {
             symbols.add_section(sections, elf::SHT_SYMTAB);
@@ -146,6 +146,41 @@ impl Symbols {
 
     /// The innermost symbol whose size covers `address`.
     pub fn covering(&self, address: u64) -> Option<&[u8]> {
+        self.best_known(self.aliases_covering(address).into_iter())
+    }
+
+    /// As `covering`, but a name of the function that DWARF has there comes first. A linker can fold
+    /// equal functions into one, whose names are then no aliases. False if none is that function's.
+    pub fn covering_as(&self, address: u64, described: &[u8]) -> Option<(&[u8], bool)> {
+        let aliases = self.aliases_covering(address);
+        let best = self.best_known(aliases.iter().copied())?;
+        // A C library calls a function `__GI___libc_malloc`, and exports it as `malloc`.
+        let is_reserved = matches!(described, [b'_', second, ..] if !b"ZR".contains(second));
+        if described.is_empty() || is_reserved {
+            return Some((best, true));
+        }
+        let name = |symbol: &Symbol| self.best_known([symbol].into_iter()).unwrap_or_default();
+        // DWARF may lack a local function's mangled name, and never has a clone's suffix.
+        let mangled = [described.len().to_string().as_bytes(), described].concat();
+        let is_it = |name: &[u8]| {
+            name.strip_prefix(described).is_some_and(|rest| matches!(rest, [] | [b'.', ..]))
+                || name.starts_with(b"_Z") && memchr::memmem::find(name, &mangled).is_some()
+        };
+        match self.best_known(aliases.iter().copied().filter(|symbol| is_it(name(symbol)))) {
+            Some(own) => Some((own, true)),
+            None => {
+                let readable = |name| super::readable(name);
+                Some((
+                    best,
+                    aliases
+                        .iter()
+                        .all(|it| name(it) == best || readable(name(it)) == readable(best)),
+                ))
+            }
+        }
+    }
+
+    fn aliases_covering(&self, address: u64) -> Vec<&Symbol> {
         let before = self.sized.partition_point(|symbol| symbol.start <= address);
         let mut covering = (0..before)
             .rev()
@@ -154,8 +189,8 @@ impl Symbols {
             .map(|index| &self.sized[index])
             .filter(|symbol| symbol.end > address)
             .peekable();
-        let start = covering.peek()?.start;
-        self.best_known(covering.take_while(|symbol| symbol.start == start))
+        let start = covering.peek().map(|symbol| symbol.start);
+        covering.take_while(|symbol| Some(symbol.start) == start).collect()
     }
 
     /// The symbol without a size that leads up to `address`, unless another function may have

@@ -10,7 +10,11 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::{
-    kernel::events::{FileName, Mapped},
+    file::Kept,
+    kernel::{
+        events::{FileName, Mapped},
+        loaded,
+    },
     process::Files,
 };
 
@@ -239,7 +243,8 @@ fn compressed_dwarf_is_read_unless_it_claims_too_much() {
         assert_eq!(program.functions(mark), ["inner", "middle", "outer"], "{kind}");
 
         let file = File::options().read(true).write(true).open(program.path()).unwrap();
-        let sections = sections::Sections::of(&file).unwrap();
+        let kept = Kept::new(file.try_clone().unwrap()).unwrap();
+        let sections = sections::Sections::of(&kept).unwrap();
         let header = sections.named(".debug_info").or(sections.named(".zdebug_info")).unwrap();
         // Bytes 8 and 11 are in the size in both kinds of header, whose byte orders differ.
         let size = header.sh_offset.get(sections.endian) + 8;
@@ -260,26 +265,22 @@ fn a_file_without_section_headers_has_its_dynamic_symbols() {
 }
 
 #[test]
-fn damaged_lines_of_a_perf_map_are_skipped() {
-    let text = b"10 8 JS:*f a.js:1\n0x20  0x08 g\r\njunk\n30 0 empty\n40 8\n\xff 8 x\n\
-        ffffffffffffffff 2 wraps\n50 8 unfinish";
-    let entries: Vec<_> = perf_map::parse(text).collect();
-    assert_eq!(entries, [(0x10..0x18, &b"JS:*f a.js:1"[..]), (0x20..0x28, b"g")]);
-}
-
-#[test]
-fn a_perf_map_grows_and_its_later_lines_win() {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    let mut map = perf_map::PerfMap::default();
-    let mut names_after = |text: &str| {
-        fs::write(file.path(), text).unwrap();
-        assert!(map.read(file.as_file()));
-        [0x10, 0x20, 0x30, 0x40].map(|at| map.at(at).map_or('-', |name| name[0].into()))
-    };
-    assert_eq!(names_after("10 30 a\n20 10 b"), ['a', 'a', 'a', '-']);
-    assert_eq!(names_after("10 30 a\n20 10 b\n"), ['a', 'b', 'a', '-']);
-    assert_eq!(names_after("10 30 a\n20 10 b\n20 30 c\n"), ['a', 'c', 'c', 'c']);
-    assert_eq!(names_after("40 10 d, in a file that was written anew\n"), ['-', '-', '-', 'd']);
-    file.as_file().set_len(1 << 30).unwrap();
-    assert!(!map.read(file.as_file()));
+fn folded_functions_give_no_chain_that_no_source_has() {
+    let source = r#"
+        static inline __attribute__((always_inline)) int NAME_step(int x) { return x * 7 + 3; }
+        __attribute__((noinline)) int NAME(int x) { return NAME_step(x) ^ x; }
+    "#;
+    let source = ["left", "right"].map(|name| source.replace("NAME", name)).concat()
+        + "int main(int count, char **words) { return left(count) + right(count + 1); }";
+    for linker in ["gold", "bfd"] {
+        let fold = if linker == "gold" { "-Wl,--icf=all" } else { "" };
+        let compiler = format!("gcc -O1 -g -ffunction-sections -fuse-ld={linker} {fold}");
+        let program = Program::build("a.c", &source, &compiler);
+        assert_eq!(program.address("left") == program.address("right"), linker == "gold");
+        for at in ["left", "right"].map(|name| program.address(name)) {
+            let chain = program.functions(at);
+            assert!(chain.iter().all(|it| it.starts_with(chain.last().unwrap())), "{chain:?}");
+            assert!(linker == "gold" || chain.len() == 2, "{chain:?}");
+        }
+    }
 }

@@ -1,45 +1,47 @@
 //! The difference between two profiles, in each format.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, io::Write, sync::Arc};
 
 use anyhow::{Context as _, Result};
 use inferno::flamegraph::{self, Options, TextTruncateDirection};
 
-use super::{Format, folded, printable};
+use super::{Format, folded::Stacks, printable};
 use crate::profile::{Label, LabelValue, Merger, Profile};
 
-pub fn encode(base: &Profile, profile: &Profile, format: Format) -> Result<Vec<u8>> {
+pub fn write(base: &Profile, profile: &Profile, format: Format, out: &mut dyn Write) -> Result<()> {
     match format {
-        Format::Pprof | Format::Timeline => super::encode(&subtract(base, profile)?, format),
-        Format::Folded => Ok(lines(base, profile).concat().into_bytes()),
-        Format::Svg => flame_graph(base, profile),
+        Format::Pprof | Format::Timeline => super::write(&subtract(base, profile)?, format, out),
+        Format::Folded => {
+            Ok(lines(base, profile)?.iter().try_for_each(|it| writeln!(out, "{it}"))?)
+        }
+        Format::Svg => flame_graph(base, profile, out),
     }
 }
 
 /// `STACK BASE VALUE`, with callers before their callees.
-fn lines(base: &Profile, profile: &Profile) -> Vec<String> {
-    let [old, new] = [base, profile].map(folded::stacks);
+fn lines(base: &Profile, profile: &Profile) -> Result<Vec<String>> {
+    let [old, new] = [Stacks::of(base).checked()?, Stacks::of(profile).checked()?];
     // Two builds of a program often have two names, and would then have no stack in common.
     let one_name = (base.threads().len() == 1 && profile.threads().len() == 1)
-        .then(|| new.keys().next()?.split(';').next())
+        .then(|| new.names(&new.lines.first()?.0).next())
         .flatten();
     let mut stacks = BTreeMap::<Vec<&str>, [u64; 2]>::new();
     for (side, values) in [&old, &new].into_iter().enumerate() {
-        for (stack, value) in values {
-            let mut frames: Vec<_> = stack.split(';').collect();
+        for (line, value) in &values.lines {
+            let mut frames: Vec<_> = values.names(line).collect();
             frames[0] = one_name.unwrap_or(frames[0]);
             stacks.entry(frames).or_default()[side] += value;
         }
     }
-    stacks
+    Ok(stacks
         .iter()
-        .map(|(frames, [old, new])| format!("{} {old} {new}\n", frames.join(";")))
-        .collect()
+        .map(|(frames, [old, new])| format!("{} {old} {new}", frames.join(";")))
+        .collect())
 }
 
-fn flame_graph(base: &Profile, profile: &Profile) -> Result<Vec<u8>> {
-    if folded::stacks(profile).values().all(|value| *value == 0) {
-        return super::encode(profile, Format::Svg);
+fn flame_graph(base: &Profile, profile: &Profile, out: &mut dyn Write) -> Result<()> {
+    if Stacks::of(profile).lines.iter().all(|(_, value)| *value == 0) {
+        return super::write(profile, Format::Svg, out);
     }
     let kind = &profile.sample_types[0];
     let mut options = Options::default();
@@ -53,10 +55,9 @@ fn flame_graph(base: &Profile, profile: &Profile) -> Result<Vec<u8>> {
         "count" => printable(&kind.name),
         unit => printable(unit),
     };
-    let (lines, mut svg) = (lines(base, profile), Vec::new());
-    flamegraph::from_lines(&mut options, lines.iter().rev().map(|it| it.trim_end()), &mut svg)
-        .context("cannot draw the flame graph")?;
-    Ok(svg)
+    let lines = lines(base, profile)?;
+    flamegraph::from_lines(&mut options, lines.iter().rev().map(String::as_str), out)
+        .context("cannot draw the flame graph")
 }
 
 /// As `pprof -diff_base` saves it: the base's samples are negative, and labelled.

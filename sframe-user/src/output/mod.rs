@@ -11,10 +11,10 @@ pub mod table;
 mod tests;
 mod timeline;
 
-use std::{os::unix::ffi::OsStrExt, path::Path};
+use std::{io::Write, os::unix::ffi::OsStrExt, path::Path};
 
 use anyhow::Context;
-pub use destination::{Destination, TEMPORARY_PREFIX, replace};
+pub use destination::Destination;
 pub use stacks::StackPrinter;
 
 use crate::profile::Profile;
@@ -46,22 +46,32 @@ impl Format {
     }
 }
 
-pub fn encode(profile: &Profile, format: Format) -> anyhow::Result<Vec<u8>> {
+pub fn write(profile: &Profile, format: Format, out: &mut dyn Write) -> anyhow::Result<()> {
     match format {
-        Format::Pprof => pprof::encode(profile).context("cannot compress the profile"),
-        Format::Folded => Ok(folded::encode(profile)),
-        Format::Svg => svg::encode(profile).context("cannot draw the flame graph"),
-        Format::Timeline => timeline::encode(profile),
+        Format::Pprof => Ok(pprof::write_compressed(profile, out)?),
+        Format::Folded => folded::Stacks::of(profile).write(out),
+        Format::Svg => svg::write(profile, out).context("cannot draw the flame graph"),
+        Format::Timeline => timeline::write(profile, out),
     }
 }
 
-/// As [`encode`], but a format with room for one value gets the measured one rather than the count.
-/// The count is then gone, so pprof must have had its turn.
-pub fn encode_in_turn(profile: &mut Profile, format: Format) -> anyhow::Result<Vec<u8>> {
+pub fn encode(profile: &Profile, format: Format) -> anyhow::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    write(profile, format, &mut bytes).map(|()| bytes)
+}
+
+/// As [`write()`], but a format with room for one value gets the measured one rather than the count,
+/// and none below 0. The profile then stays so: pprof must have had its turn.
+pub fn write_in_turn(
+    profile: &mut Profile,
+    format: Format,
+    out: &mut dyn Write,
+) -> anyhow::Result<()> {
     if format != Format::Pprof {
         profile.drop_count();
+        profile.set_negatives_apart();
     }
-    encode(profile, format)
+    write(profile, format, out)
 }
 
 /// Replaces what would break a line, steer a terminal, reorder text or be illegal in XML.

@@ -13,8 +13,8 @@ use serde::Serialize;
 
 use super::printable;
 use crate::{
-    kernel,
-    names::{Namer, instrumentation},
+    clock,
+    names::{Debuginfod, Namer, instrumentation},
     process::{Code, Module},
     profile::mark,
     stacks::{OwnedSample, Trigger},
@@ -22,6 +22,7 @@ use crate::{
 
 /// A cache of names that reaches this size starts afresh.
 const MAX_CACHED: usize = 100_000;
+const DOWNLOAD_POLL_PERIOD: Duration = Duration::from_millis(20);
 
 #[derive(Serialize, PartialEq, Eq, Hash)]
 struct NamedFrame {
@@ -65,11 +66,12 @@ fn text(bytes: &[u8]) -> String {
 
 impl StackPrinter {
     pub fn new() -> Self {
-        Self {
-            namer: Namer::default(),
-            named: HashMap::default(),
-            boot: SystemTime::now() - Duration::from_nanos(kernel::now()),
-        }
+        Self { namer: Namer::default(), named: HashMap::default(), boot: clock::date_of(0) }
+    }
+
+    /// A file's first frame then waits for its debug file.
+    pub fn ask(&mut self, debuginfod: Debuginfod) {
+        self.namer.ask(debuginfod);
     }
 
     pub fn forget_unused(&mut self) {
@@ -81,7 +83,11 @@ impl StackPrinter {
 
     fn name(&mut self, module: &Arc<Module>, address: u64) -> Rc<[NamedFrame]> {
         let named = self.named.entry((module.id, address)).or_insert_with(|| {
+            while self.namer.awaits_download(module) {
+                std::thread::sleep(DOWNLOAD_POLL_PERIOD);
+            }
             let names = self.namer.name(module, address);
+            let address = self.namer.offset(module, address);
             let outermost = names.len() - 1;
             let frame = |(depth, name): (usize, crate::names::Name)| NamedFrame {
                 function: printable(&name.function),
@@ -94,7 +100,11 @@ impl StackPrinter {
             };
             names.into_iter().enumerate().map(frame).collect()
         });
-        Rc::clone(named)
+        let named = Rc::clone(named);
+        if self.namer.awaits_listing(module, address) {
+            self.named.remove(&(module.id, address));
+        }
+        named
     }
 
     /// Leaf first, without the frames that only lead to our own program.

@@ -1,14 +1,14 @@
 //! Flame graphs.
 
-use std::io;
+use std::io::Write;
 
-use foldhash::HashSet;
+use anyhow::Result;
 use inferno::flamegraph::{
     self, Options, TextTruncateDirection,
     color::{Color, PaletteMap},
 };
 
-use super::folded;
+use super::folded::Stacks;
 use crate::profile::{Profile, mark};
 
 /// inferno refuses to draw nothing.
@@ -22,18 +22,25 @@ const NO_SAMPLES: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
 /// Where inferno's own script starts, ahead of any name.
 const ON_LOAD: &str = "function init(evt) {";
 
-pub fn encode(profile: &Profile) -> io::Result<Vec<u8>> {
-    let mut stacks: Vec<_> = folded::stacks(profile).into_iter().collect();
-    let total = stacks.iter().map(|(_, value)| *value).fold(0, u64::saturating_add);
+/// inferno draws no frame that has less than one such part of the whole.
+const PARTS: u64 = 10_000;
+
+pub fn write(profile: &Profile, out: &mut dyn Write) -> Result<()> {
+    let mut stacks = Stacks::of(profile);
+    let total = stacks.lines.iter().map(|(_, value)| *value).fold(0, u64::saturating_add);
     if total == 0 {
-        return Ok(NO_SAMPLES.into());
+        return Ok(out.write_all(NO_SAMPLES.as_bytes())?);
     }
     // inferno sorts lines as text, which puts `f2` between `f` and `f;g` and so draws `f` twice.
     // As a "chart" it keeps our order instead, from the last line to the first.
-    stacks.sort_by_cached_key(|(stack, _)| std::cmp::Reverse(stack.replace(';', "\0")));
-    let mut palette = palette(stacks.iter().flat_map(|(stack, _)| stack.split(';')).collect());
-    let lines: Vec<_> =
-        stacks.into_iter().map(|(stack, value)| format!("{stack} {value}")).collect();
+    stacks.sort(0, 0);
+    drop_invisible(&mut stacks.lines, total / PARTS);
+    let stacks = stacks.checked()?;
+    let mut palette = palette(stacks.fields.iter().map(String::as_str));
+    let text = |(line, value): &(Box<[u32]>, u64)| {
+        format!("{} {value}", stacks.names(line).collect::<Vec<_>>().join(";"))
+    };
+    let lines: Vec<_> = stacks.lines.iter().rev().map(text).collect();
 
     let mut options = Options::default();
     options.flame_chart = true;
@@ -56,11 +63,32 @@ pub fn encode(profile: &Profile) -> io::Result<Vec<u8>> {
     flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), &mut svg)?;
     // Whole stacks make a tall graph, whose first screen would show only the tips of its spikes.
     let svg = String::from_utf8_lossy(&svg);
-    Ok(svg.replacen(ON_LOAD, &format!("{ON_LOAD} window.scrollTo(0, 1e7);"), 1).into())
+    let (head, rest) = svg.split_once(ON_LOAD).unwrap_or((&svg, ""));
+    Ok(write!(out, "{head}{ON_LOAD} window.scrollTo(0, 1e7);{rest}")?)
+}
+
+/// Cuts each of the sorted lines before its first frame that has less than `least` in all.
+fn drop_invisible(lines: &mut Vec<(Box<[u32]>, u64)>, least: u64) {
+    // Runs of lines that share their fields before a depth.
+    let mut runs = vec![(0..lines.len(), 0)];
+    while let Some((run, depth)) = runs.pop() {
+        let mut start = run.start;
+        for frame in lines[run].chunk_by_mut(|(a, _), (b, _)| a.get(depth) == b.get(depth)) {
+            let run = start..start + frame.len();
+            start = run.end;
+            let weight = frame.iter().map(|(_, value)| *value).fold(0, u64::saturating_add);
+            if depth > 0 && weight < least {
+                frame.iter_mut().for_each(|(line, _)| *line = line[..depth].into());
+            } else if frame[0].0.len() > depth {
+                runs.push((run, depth + 1));
+            }
+        }
+    }
+    lines.dedup_by(|(line, value), (kept, sum)| (line == kept).then(|| *sum += *value).is_some());
 }
 
 /// The frames that stand out from inferno's reds and yellows.
-fn palette(frames: HashSet<&str>) -> PaletteMap {
+fn palette<'a>(frames: impl Iterator<Item = &'a str>) -> PaletteMap {
     let mut palette = PaletteMap::default();
     for frame in frames {
         if frame.ends_with(mark::KERNEL) {

@@ -90,7 +90,7 @@ fn a_flame_graph_is_stable_and_draws_each_frame_once() {
 
 #[test]
 fn an_empty_profile_is_valid() {
-    let (intake, recorder) = Recorder::new();
+    let (intake, recorder) = Recorder::new(&crate::profile::tests::roomy());
     drop(intake);
     let profile = recorder.finish(timing());
     assert_eq!(text(&profile, Format::Folded), "");
@@ -139,7 +139,7 @@ fn a_file_is_untouched_until_it_is_replaced_through_its_link() {
     Destination::check(&folder.path().join("new")).unwrap();
     let destination = Destination::check(&link).unwrap();
     assert_eq!(fs::read(&file).unwrap(), b"old");
-    destination.write(b"new").unwrap();
+    destination.write(|out| Ok(out.write_all(b"new")?)).unwrap();
     assert_eq!(fs::read(&file).unwrap(), b"new");
     assert_eq!(fs::metadata(&file).unwrap().permissions(), permissions);
     assert!(link.is_symlink());
@@ -153,13 +153,13 @@ fn streams_are_written_to_and_not_replaced() {
     assert!(Command::new("mkfifo").arg(&fifo).status().unwrap().success());
     let destination = Destination::check(&fifo).unwrap();
     let reader = thread::spawn(move || fs::read(fifo).unwrap());
-    destination.write(b"piped").unwrap();
+    destination.write(|out| Ok(out.write_all(b"piped")?)).unwrap();
     assert_eq!(reader.join().unwrap(), b"piped");
 
     let log = folder.path().join("log");
     fs::write(&log, "first, ").unwrap();
     let inherited = fs::File::options().append(true).open(&log).unwrap();
     let path = format!("/dev/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&inherited));
-    Destination::check(path.as_ref()).unwrap().write(b"second").unwrap();
+    Destination::check(path.as_ref()).unwrap().write(|out| Ok(out.write_all(b"second")?)).unwrap();
     assert_eq!(fs::read(&log).unwrap(), b"first, second");
 }

@@ -1,6 +1,6 @@
 //! The Firefox Profiler's processed format: every sample, with its time and its thread.
 
-use std::time::Duration;
+use std::{io::Write, time::Duration};
 
 use anyhow::{Context as _, Result};
 use foldhash::HashMap;
@@ -24,7 +24,7 @@ struct Writer<'a> {
     threads: HashMap<(u32, u32), ThreadHandle>,
 }
 
-pub fn encode(profile: &Profile) -> Result<Vec<u8>> {
+pub fn write(profile: &Profile, file: &mut dyn Write) -> Result<()> {
     let moments = profile.timeline.as_ref().context(
         "only `sframe record` and `sframe trace` have the samples' times that a .json timeline needs",
     )?;
@@ -51,15 +51,17 @@ pub fn encode(profile: &Profile) -> Result<Vec<u8>> {
             let owed = owed_nanoseconds.entry(index).or_default();
             *owed = owed.saturating_add(value);
             std::mem::replace(owed, *owed % 1_000_000) / 1_000_000
-        } else if profile.sample_types.len() > 1 || profile.sample_types[0].name == "hits" {
+        } else if profile.sample_types[0].name == "hits" {
+            profile.period
+        } else if profile.sample_types.len() > 1 {
             1
         } else {
-            value
+            value.saturating_abs()
         };
         let cpu = if is_running { CpuDelta::from_nanos(value as u64) } else { CpuDelta::ZERO };
         writer.out.add_sample(thread, time, stack, cpu, weight.try_into().unwrap_or(i32::MAX));
     }
-    Ok(serde_json::to_vec(&writer.out)?)
+    Ok(serde_json::to_writer(file, &writer.out)?)
 }
 
 fn timestamp(since_start: Duration) -> Timestamp {

@@ -23,7 +23,7 @@ const MAX_CANDIDATES: usize = 8;
 const MIN_PC: usize = 20;
 const MAX_PC: usize = 21;
 const TEXT: usize = 22;
-const WORDS: usize = 41;
+const WORDS: usize = 44;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Location {
@@ -62,15 +62,26 @@ impl Location {
             let table = Table::parse(binary.bytes_at(address), words[TEXT], &[])?;
             // They differ too if the linker has split the code and moved the parts.
             let bounds = (table.start_of(0), table.start_of(table.function_count()));
-            let &[types, types_end, _, function_data] =
-                words[table.format.types_word..].first_chunk()?;
             (bounds == (words[MIN_PC], words[MAX_PC])).then_some(Self {
                 table: address,
                 text_start: words[TEXT],
-                // The layout can change without a new magic number.
-                function_data: (types < types_end).then_some(function_data),
+                function_data: function_data(&words[table.format.types_word..]),
             })
         })
+    }
+}
+
+/// `words` start at `types`. The layout changes without a new magic number, so its shape must tell.
+pub(super) fn function_data(words: &[u64]) -> Option<u64> {
+    match *words {
+        // From Go 1.27: a length within the types, their end, and the place of the itabs among them.
+        [types, length, end, itabs, _, _, data, ..]
+            if end.checked_sub(types).is_some_and(|size| length <= size && itabs <= size) =>
+        {
+            Some(data)
+        }
+        [types, end, _, data, ..] if types < end => Some(data),
+        _ => None,
     }
 }
 

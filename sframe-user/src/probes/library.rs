@@ -10,7 +10,12 @@ use std::{
 use anyhow::{Context as _, Result, ensure};
 use sframe_common::arch::HOST;
 
-use crate::{elf::Binary, file::open_at_once, process, user::Invoker};
+use crate::{
+    elf::Binary,
+    file::open_at_once,
+    process,
+    user::{Invoker, with_own_rights},
+};
 
 /// What is known of the target before it is traced.
 #[derive(Default)]
@@ -29,10 +34,17 @@ pub fn find(name: &str, viewpoint: &Viewpoint) -> Result<Vec<Binary>> {
     let mut files: Vec<File> =
         viewpoint.pids.iter().flat_map(|pid| process::mapped_files(*pid, is_it)).collect();
     if files.is_empty() {
-        let path = if name.contains('/') { Some(name.into()) } else { search(name, viewpoint) };
+        let path = if name.contains('/') {
+            Some(name.into())
+        } else {
+            with_own_rights(|| search(name, viewpoint))
+        };
         let path = path
             .with_context(|| format!("no library or program is called {name:?}: give its path"))?;
-        files.push(open_at_once(&path).with_context(|| format!("cannot open {path:?}"))?);
+        files.push(
+            with_own_rights(|| open_at_once(&path))
+                .with_context(|| format!("cannot open {path:?}"))?,
+        );
     }
     let identity = |file: &File| file.metadata().map(|found| (found.dev(), found.ino())).ok();
     files.sort_by_key(identity);

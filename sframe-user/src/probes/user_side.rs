@@ -16,7 +16,7 @@ fn point(binary: &Binary, address: u64, semaphore: u64) -> Result<Point> {
     let is_code = binary.code_segments().iter().any(|code| code.addresses.contains(&address));
     let offset = |address| binary.extent_at(address).map(|extent| extent.file_offset);
     Ok(Point::User {
-        file: Arc::new(binary.file().try_clone()?),
+        file: Arc::new(binary.file().open()?),
         offset: offset(address).filter(|_| is_code).with_context(|| {
             format!("{address:#x} is not in its code: give an address as `nm` shows it")
         })?,

@@ -7,19 +7,17 @@ use std::{
     ffi::{CStr, OsStr},
     fs::File,
     io::{self, Read as _},
-    os::unix::{ffi::OsStrExt as _, fs::MetadataExt as _},
+    os::unix::ffi::OsStrExt as _,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
-use super::{Root, Stamp, locate};
-use crate::{elf::Binary, kernel::events::Mapped};
+use super::{Root, locate};
+use crate::{elf::Binary, file::Kept, kernel::events::Mapped, patience::Subject};
 
 const SYSTEM_FOLDER: &str = "/usr/lib/debug";
 /// Bounds the time that a checksum takes.
 const MAX_LINKED_BYTES: u64 = 4 << 30;
-
-/// Device, inode and content.
-pub type Identity = (u64, u64, Stamp);
 
 /// What was found for one binary.
 pub struct DebugFiles {
@@ -30,8 +28,7 @@ pub struct DebugFiles {
 }
 
 pub struct DebugFile {
-    pub file: File,
-    pub opened: Stamp,
+    pub file: Arc<Kept>,
     /// What dwz moved out of this file.
     pub supplement: Option<Box<DebugFile>>,
     /// What a debug link demands. Checking it reads the whole file, so that waits for a sample.
@@ -72,13 +69,18 @@ impl DebugFiles {
         (!found.candidates.is_empty() || found.supplement.is_some()).then_some(found)
     }
 
-    /// Equal for searches that found the same files, as long as those stay open.
-    pub fn identity(&self) -> Vec<Identity> {
+    /// Equal for searches that found the same files, as long as those are kept.
+    pub fn identity(&self) -> Vec<Subject> {
+        self.files().map(Kept::subject).collect()
+    }
+
+    pub fn are_untouched(&self) -> bool {
+        self.files().all(Kept::is_untouched)
+    }
+
+    fn files(&self) -> impl Iterator<Item = &Kept> {
         let supplements = self.candidates.iter().filter_map(|it| it.supplement.as_deref());
-        let files = self.candidates.iter().chain(supplements).chain(&self.supplement);
-        files
-            .filter_map(|it| it.file.metadata().ok().map(|at| (at.dev(), at.ino(), it.opened)))
-            .collect()
+        self.candidates.iter().chain(supplements).chain(&self.supplement).map(|it| &*it.file)
     }
 }
 
@@ -90,14 +92,13 @@ impl DebugFile {
 
     /// The build id of the file that dwz moved parts of this one to.
     pub fn supplement_id(&self) -> Option<Vec<u8>> {
-        let binary = Binary::open(self.file.try_clone().ok()?).ok()?;
+        let binary = Binary::open(self.file.open().ok()?).ok()?;
         Some(supplement_link(&binary)?.1.to_vec())
     }
 
     pub fn has_right_checksum(&self) -> bool {
         self.checksum.is_none_or(|checksum| {
-            // Opened anew, for a position of its own.
-            super::root::open_regular(&self.file).is_some_and(|file| {
+            self.file.open().is_ok_and(|file| {
                 let mut reader = flate2::CrcReader::new(file.take(MAX_LINKED_BYTES));
                 io::copy(&mut reader, &mut io::sink()).is_ok() && reader.crc().sum() == checksum
             })
@@ -114,10 +115,11 @@ impl DebugFile {
     }
 
     fn read(file: File, build_id: Option<&[u8]>) -> Option<(Self, Binary)> {
-        let opened = Stamp::of_file(&file)?;
-        let binary = Binary::open(file.try_clone().ok()?).ok()?;
+        let binary = Binary::open(file).ok()?;
+        let file = Arc::clone(binary.file());
+        file.release_pages();
         (build_id.is_none() || binary.build_id() == build_id)
-            .then_some((Self { file, opened, supplement: None, checksum: None }, binary))
+            .then_some((Self { file, supplement: None, checksum: None }, binary))
     }
 }
 

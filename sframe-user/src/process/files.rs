@@ -3,72 +3,90 @@
 use std::{
     ffi::OsStr,
     fs::File,
-    hash::{BuildHasher as _, RandomState},
     io::Write as _,
-    os::unix::{
-        ffi::OsStrExt as _,
-        fs::{FileExt as _, MetadataExt as _},
-    },
+    os::unix::{ffi::OsStrExt as _, fs::FileExt as _},
     path::Path,
     sync::{Arc, Weak},
     time::{Duration, Instant},
 };
 
-use anyhow::Context as _;
 use foldhash::HashMap;
 use rustix::fs::MemfdFlags;
 use sframe_common::{arch::HOST, mappings::FIRST_TABLE};
-use xxhash_rust::xxh3::Xxh3;
 
-use super::rescue::Rescued;
-use super::{Annex, Code, DebugFiles, Image, Module, Stamp, debug_files::Identity, locate, procfs};
+use super::{Annex, Code, DebugFiles, Image, Module, locate, procfs, rescue::Rescued, root};
 use crate::{
     elf::Binary,
+    file::Kept,
     kernel::events::{FileName, Mapped},
+    patience::{self, Subject},
     rows::Tables,
 };
 
-/// A file that nothing maps stays open this long, for the next run of its program. An open file
-/// keeps its file system from being unmounted.
+/// A file that nothing maps is kept this long, for the next run of its program. It keeps its file
+/// system from being unmounted.
 const IDLE_TIME: Duration = Duration::from_secs(10);
 const MAX_IDLE_FILES: usize = 256;
-/// Files up to this size are identified by all their bytes.
-const HASHED_BYTES: usize = 1 << 20;
+/// Larger files are not compared, and so not shared: it would delay their first samples.
+const MAX_SHARED_BYTES: usize = 256 << 20;
+const COMPARED_BYTES: usize = 4 << 20;
 
 pub struct Files {
     pub rescued: Rescued,
     by_name: HashMap<FileName, (Arc<OpenFile>, Instant)>,
-    by_content: HashMap<u128, Weak<Image>>,
+    by_likeness: HashMap<(u32, u128), Weak<Image>>,
+    by_table: HashMap<u32, Weak<Image>>,
     /// Shared, so that what is read from them is too.
-    debug_files: HashMap<(u32, Vec<Identity>), Weak<DebugFiles>>,
+    debug_files: HashMap<(u32, Vec<Subject>), Weak<DebugFiles>>,
     next_table: u32,
-    /// Keeps anyone from making a file that passes for another.
-    hash_seed: u64,
     vdso: Option<Arc<OpenFile>>,
 }
 
 pub struct OpenFile {
     /// `None` for a file that is not ELF, which is how some JIT compilers map their code.
     pub module: Option<Arc<Module>>,
-    /// Holding the file keeps its inode number from being reused.
-    held: Option<(File, Option<Stamp>)>,
+    held: Held,
+}
+
+/// Holding a file keeps its inode number from being reused.
+enum Held {
+    /// The module's image may have been read from an equal file.
+    Binary(Arc<Kept>),
+    /// By a handle.
+    Other {
+        _handle: File,
+    },
+    Nothing,
+}
+
+/// What reading a mapped file has shown.
+enum Found {
+    Binary(Image, Option<DebugFiles>),
+    NotElf(File),
 }
 
 impl OpenFile {
-    fn image(&self) -> Option<&Image> {
+    fn image(&self) -> Option<&Arc<Image>> {
         match &self.module.as_ref()?.code {
             Code::File(image) => Some(image),
             _ => None,
         }
     }
 
+    pub fn is_missing(&self) -> bool {
+        matches!(self.held, Held::Nothing)
+    }
+
     fn is_current(&self, mapped: &Mapped) -> bool {
-        let Some((file, opened)) = &self.held else { return false };
-        // The image may have been read from an equal file, which can change by itself.
-        self.module.is_none()
-            || (Stamp::of_file(file) == *opened
-                && self.image().is_none_or(Image::is_unchanged)
-                && file.metadata().is_ok_and(|found| !locate::is_written_after(&found, mapped)))
+        match &self.held {
+            Held::Binary(file) => {
+                file.is_untouched()
+                    && file.status().is_ok_and(|found| locate::has_what_was_mapped(&found, mapped))
+                    && self.image().is_none_or(|image| image.file().is_untouched())
+            }
+            Held::Other { .. } => true,
+            Held::Nothing => false,
+        }
     }
 }
 
@@ -77,10 +95,10 @@ impl Files {
         Self {
             rescued: Rescued::default(),
             by_name: HashMap::default(),
-            by_content: HashMap::default(),
+            by_likeness: HashMap::default(),
+            by_table: HashMap::default(),
             debug_files: HashMap::default(),
             next_table: FIRST_TABLE,
-            hash_seed: RandomState::new().hash_one(0),
             vdso: None,
         }
     }
@@ -91,102 +109,78 @@ impl Files {
         let known = self.by_name.get(&mapped.file).map(|(known, _)| Arc::clone(known));
         let file = match known {
             Some(known) if known.is_current(mapped) => known,
-            known => match rescued.or_else(|| locate::open(mapped, viewers)) {
-                Some(file) => self.read(mapped, viewers, file),
-                None => known.filter(|known| known.held.is_none()).unwrap_or_else(|| {
-                    log::debug!("cannot open {:?}", mapped.file.path);
-                    unopened(&mapped.file.path)
-                }),
-            },
+            known => {
+                let find =
+                    |mapped: &_, viewers: &_| rescued.or_else(|| locate::handle(mapped, viewers));
+                (self.read(mapped, viewers, find).or(known.filter(|it| it.is_missing())))
+                    .unwrap_or_else(|| missing(&mapped.file.path))
+            }
         };
         self.by_name.insert(mapped.file.clone(), (Arc::clone(&file), Instant::now()));
         file
     }
 
     pub fn vdso(&mut self, mapped: &Mapped) -> Arc<OpenFile> {
-        let copy = || {
+        let copy = |_: &Mapped, _: &[u32]| {
             let mut file = File::from(rustix::fs::memfd_create("vdso", MemfdFlags::CLOEXEC).ok()?);
             file.write_all(procfs::own_vdso()?).ok().map(|()| file)
         };
-        let vdso = self
-            .vdso
-            .take()
-            .or_else(|| Some(self.read(mapped, &[], copy()?)))
-            .unwrap_or_else(|| unopened(&mapped.file.path));
-        Arc::clone(self.vdso.insert(vdso))
+        let vdso = self.vdso.take().or_else(|| self.read(mapped, &[], copy));
+        Arc::clone(self.vdso.insert(vdso.unwrap_or_else(|| missing(&mapped.file.path))))
     }
 
-    fn read(&mut self, mapped: &Mapped, viewers: &[u32], file: File) -> Arc<OpenFile> {
-        let (path, opened) = (&mapped.file.path, Stamp::of_file(&file));
-        let mut magic = [0; 4];
-        let is_elf = file.read_exact_at(&mut magic, 0).is_ok() && magic == *b"\x7fELF";
-        let code = is_elf.then(|| match self.image(&file) {
-            Ok(image) => Code::File(image),
-            Err(error) => {
-                log::debug!("cannot read {path:?}: {error:#}");
-                Code::Unreadable
-            }
-        });
-        let annex = match &code {
-            Some(Code::File(image)) => {
-                self.debug_files(image, mapped, viewers).map_or(Annex::None, Annex::DebugFiles)
-            }
-            _ => Annex::None,
-        };
-        let module = code.map(|code| Module::with_annex(without_deleted(path), code, annex));
-        Arc::new(OpenFile { module, held: Some((file, opened)) })
-    }
-
-    fn debug_files(
+    /// `find` gives a handle of the file.
+    fn read(
         &mut self,
-        image: &Image,
         mapped: &Mapped,
         viewers: &[u32],
-    ) -> Option<Arc<DebugFiles>> {
-        let found = DebugFiles::find(image.tables.binary(), mapped, viewers)?;
+        find: impl FnOnce(&Mapped, &[u32]) -> Option<File> + Send + 'static,
+    ) -> Option<Arc<OpenFile>> {
+        let (table, owned) = (self.next_table, (mapped.clone(), viewers.to_vec()));
+        let look = move || examine(find(&owned.0, &owned.1)?, table, &owned.0, &owned.1);
+        let path = without_deleted(&mapped.file.path);
+        Some(Arc::new(match patience::attempt(mapped.file.subject(), look)?? {
+            Found::Binary(image, debug_files) => {
+                let held = Held::Binary(Arc::clone(image.file()));
+                let image = self.share(image);
+                let debug_files = debug_files.map(|found| self.share_debug_files(&image, found));
+                let annex = debug_files.map_or(Annex::None, Annex::DebugFiles);
+                OpenFile { module: Some(Module::with_annex(path, Code::File(image), annex)), held }
+            }
+            Found::NotElf(handle) => {
+                OpenFile { module: None, held: Held::Other { _handle: handle } }
+            }
+        }))
+    }
+
+    /// An equal image of the same owner, or else this one. Nobody else can rewrite that file.
+    fn share(&mut self, image: Image) -> Arc<Image> {
+        let own = Arc::clone(image.file());
+        let known = self.by_likeness.get(&own.likeness()).and_then(Weak::upgrade);
+        let is_equal = |known: &Arc<Image>| {
+            let (own, other) = (Arc::clone(&own), Arc::clone(known.file()));
+            !other.subject().is_stuck()
+                && patience::attempt(own.subject(), move || are_equal(&own, &other)) == Some(true)
+        };
+        known.filter(is_equal).unwrap_or_else(|| {
+            let image = Arc::new(image);
+            self.next_table = self.next_table.checked_add(1).unwrap_or(FIRST_TABLE);
+            self.by_likeness.insert(own.likeness(), Arc::downgrade(&image));
+            self.by_table.insert(image.table, Arc::downgrade(&image));
+            image
+        })
+    }
+
+    fn share_debug_files(&mut self, image: &Image, found: DebugFiles) -> Arc<DebugFiles> {
         let known = self.debug_files.entry((image.table, found.identity())).or_default();
-        let shared = known.upgrade().unwrap_or_else(|| Arc::new(found));
+        let shared =
+            known.upgrade().filter(|it| it.are_untouched()).unwrap_or_else(|| found.into());
         *known = Arc::downgrade(&shared);
-        Some(shared)
+        shared
     }
 
-    fn image(&mut self, file: &File) -> anyhow::Result<Arc<Image>> {
-        let opened = Stamp::of_file(file).context("it has no date")?;
-        let binary = Binary::open(file.try_clone()?)?;
-        anyhow::ensure!(binary.arch() == Some(HOST), "it is for another architecture");
-        let content = self.identify(&binary)?;
-        binary.release_pages();
-        let known = self.by_content.get(&content).and_then(Weak::upgrade);
-        if let Some(image) = known.filter(|image| image.is_unchanged()) {
-            return Ok(image);
-        }
-        let image = Arc::new(Image { table: self.next_table, tables: Tables::new(binary), opened });
-        self.next_table = self.next_table.checked_add(1).unwrap_or(FIRST_TABLE);
-        self.by_content.insert(content, Arc::downgrade(&image));
-        Ok(image)
-    }
-
-    fn identify(&self, binary: &Binary) -> anyhow::Result<u128> {
-        let bytes = binary.bytes();
-        let mut hash = Xxh3::with_seed(self.hash_seed);
-        if bytes.len() <= HASHED_BYTES {
-            hash.update(bytes);
-            return Ok(hash.digest128());
-        }
-        // Reading all of a large file would delay its first sample. Its build id and its ends can
-        // be forged, so it is shared only with files of the same owner and date.
-        let file = binary.file().metadata()?;
-        let owner_and_date =
-            [file.uid().into(), file.len(), file.mtime() as u64, file.mtime_nsec() as u64];
-        hash.update(bytemuck::bytes_of(&owner_and_date));
-        hash.update(binary.build_id().unwrap_or(bytemuck::bytes_of(&[file.dev(), file.ino()])));
-        hash.update(&bytes[..4096]);
-        hash.update(&bytes[bytes.len() - 4096..]);
-        Ok(hash.digest128())
-    }
-
-    /// Closes the files that no process has needed for a while.
-    pub fn close_idle(&mut self) {
+    /// Lets go of the files that no process has needed for a while. Returns the tables that are gone.
+    pub fn close_idle(&mut self) -> Vec<u32> {
         self.rescued.close_old();
         let is_idle = |file: &Arc<OpenFile>| Arc::strong_count(file) == 1;
         let mut ages: Vec<Duration> = self
@@ -198,14 +192,51 @@ impl Files {
         ages.sort_unstable();
         let max_age = ages.get(MAX_IDLE_FILES).map_or(IDLE_TIME, |age| IDLE_TIME.min(*age));
         self.by_name.retain(|_, (file, used)| !is_idle(file) || used.elapsed() < max_age);
-        self.by_content.retain(|_, image| image.strong_count() > 0);
+        self.by_likeness.retain(|_, image| image.strong_count() > 0);
         self.debug_files.retain(|_, files| files.strong_count() > 0);
+        self.by_table
+            .extract_if(|_, image| image.strong_count() == 0)
+            .map(|(table, _)| table)
+            .collect()
     }
 }
 
-fn unopened(path: &Path) -> Arc<OpenFile> {
+fn examine(handle: File, table: u32, mapped: &Mapped, viewers: &[u32]) -> Option<Found> {
+    let (file, mut magic) = (root::open_regular(&handle)?, [0; 4]);
+    if file.read_exact_at(&mut magic, 0).is_err() || magic != *b"\x7fELF" {
+        return Some(Found::NotElf(handle));
+    }
+    let binary = Binary::open(file).and_then(|binary| {
+        anyhow::ensure!(binary.arch() == Some(HOST), "it is for another architecture");
+        Ok(binary)
+    });
+    let report = |error: &_| log::debug!("cannot read {:?}: {error:#}", mapped.file.path);
+    let binary = binary.inspect_err(report).ok()?;
+    let debug_files = DebugFiles::find(&binary, mapped, viewers);
+    let image = Image::new(table, Tables::new(binary));
+    image.file().release_pages();
+    Some(Found::Binary(image, debug_files))
+}
+
+fn are_equal(own: &Kept, other: &Kept) -> bool {
+    let mut pieces = own.bytes().chunks(COMPARED_BYTES).zip(other.bytes().chunks(COMPARED_BYTES));
+    let is_equal = |(ours, theirs)| {
+        let is_equal = ours == theirs;
+        [own, other].into_iter().for_each(Kept::release_pages);
+        is_equal
+    };
+    // A file that has been touched may no longer have the bytes that its tables were made from.
+    other.is_untouched()
+        && (own.subject() == other.subject()
+            || own.bytes().len() == other.bytes().len()
+                && own.bytes().len() <= MAX_SHARED_BYTES
+                && pieces.all(is_equal))
+}
+
+fn missing(path: &Path) -> Arc<OpenFile> {
+    log::debug!("cannot open {path:?}");
     let module = Module::new(without_deleted(path), Code::Unreadable);
-    Arc::new(OpenFile { module: Some(module), held: None })
+    Arc::new(OpenFile { module: Some(module), held: Held::Nothing })
 }
 
 pub(super) fn without_deleted(path: &Path) -> &OsStr {

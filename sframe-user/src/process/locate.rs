@@ -2,19 +2,27 @@
 //! container, or gone.
 
 use std::{
-    fs::{self, File, Metadata},
+    fs::{self, File},
     os::unix::fs::MetadataExt as _,
-    time::{Duration, SystemTime},
+    time::{Duration, UNIX_EPOCH},
 };
 
-use rustix::fs::{FsWord, Mode};
+use rustix::fs::{FsWord, Mode, Statx};
 
-use super::root::{self, HANDLE, Root};
-use crate::kernel::{self, events::Mapped};
+use super::root::{self, Root};
+use crate::{
+    clock,
+    file::{self, HANDLE},
+    kernel::events::Mapped,
+};
 
-/// Opens the mapped file and no other. `viewers` are threads that may have it mapped, or that may
-/// share the process's root.
 pub fn open(mapped: &Mapped, viewers: &[u32]) -> Option<File> {
+    root::open_regular(&handle(mapped, viewers)?)
+}
+
+/// A handle of the mapped file and no other. `viewers` are threads that may have it mapped, or that
+/// may share the process's root.
+pub fn handle(mapped: &Mapped, viewers: &[u32]) -> Option<File> {
     let through_mapping = viewers.iter().filter_map(|tid| {
         let link = format!(
             "/proc/{tid}/map_files/{:x}-{:x}",
@@ -28,10 +36,9 @@ pub fn open(mapped: &Mapped, viewers: &[u32]) -> Option<File> {
         (is_the_inode(&handle, mapped) || same_name()).then_some(handle)
     });
     let through_root = roots(viewers).filter_map(|(_, root)| under(&root, mapped));
-    let handle = through_mapping.chain(through_root).find(|handle| {
-        handle.metadata().is_ok_and(|found| found.is_file() && !is_written_after(&found, mapped))
-    })?;
-    root::open_regular(&handle)
+    through_mapping
+        .chain(through_root)
+        .find(|handle| file::status(handle).is_ok_and(|found| has_what_was_mapped(&found, mapped)))
 }
 
 /// The roots of those viewers that are still there, then ours.
@@ -61,11 +68,10 @@ fn is_layered(handle: &File) -> bool {
 }
 
 /// The same inode can have new content: it was overwritten, or its number was reused.
-pub fn is_written_after(found: &Metadata, mapped: &Mapped) -> bool {
-    let Some(mapped_at) = mapped.time else { return false };
-    let age = Duration::from_nanos(kernel::now().saturating_sub(mapped_at));
-    // A time in the future comes from another machine's clock, and proves nothing.
-    found.modified().is_ok_and(|written| {
-        SystemTime::now().duration_since(written).is_ok_and(|since| since < age)
-    })
+pub fn has_what_was_mapped(found: &Statx, mapped: &Mapped) -> bool {
+    // A writer can set the other date back. Only a deletion is known to have moved this one.
+    let date = if found.stx_nlink == 0 { found.stx_mtime } else { found.stx_ctime };
+    let date = Duration::new(date.tv_sec.try_into().unwrap_or(0), date.tv_nsec % 1_000_000_000);
+    let written = UNIX_EPOCH.checked_add(date).and_then(clock::time_of);
+    written.zip(mapped.time).is_none_or(|(written, mapped)| written <= mapped)
 }

@@ -8,8 +8,8 @@ use std::{
     },
 };
 
-use super::{DebugFiles, PerfMapPlace, Stamp};
-use crate::rows::Tables;
+use super::{DebugFiles, Generated};
+use crate::{file::Kept, kernel::loaded::Extent, rows::Tables};
 
 /// A body of code under the name by which a process mapped it.
 pub struct Module {
@@ -26,7 +26,8 @@ pub enum Annex {
     None,
     /// These go by path, not by content, so that no container can name another's code.
     DebugFiles(Arc<DebugFiles>),
-    PerfMap(PerfMapPlace),
+    /// Code that was loaded into the kernel.
+    Loaded(Extent),
 }
 
 pub enum Code {
@@ -34,9 +35,9 @@ pub enum Code {
     File(Arc<Image>),
     /// A file that we could not open or understand. Frames have offsets into the file.
     Unreadable,
-    /// Generated code, in one process. Frames have run-time addresses, as in all that follow.
-    Generated,
-    /// The kernel's page for uprobes.
+    /// Generated code, in one process. Frames have the tickets of [`Generated::ticket`].
+    Generated(Box<Generated>),
+    /// The kernel's page for uprobes. Frames have run-time addresses, as in all that follow.
     Probe,
     /// An address in no known mapping.
     Unknown,
@@ -48,12 +49,16 @@ pub struct Image {
     /// The number of its rows in the kernel's maps. Never reused.
     pub table: u32,
     pub tables: Tables,
-    pub opened: Stamp,
+    pub build_id: Option<Box<[u8]>>,
 }
 
 impl Image {
-    pub fn is_unchanged(&self) -> bool {
-        self.opened.holds_for(self.tables.binary().file())
+    pub fn new(table: u32, tables: Tables) -> Self {
+        Self { table, build_id: tables.binary().build_id().map(Into::into), tables }
+    }
+
+    pub fn file(&self) -> &Arc<Kept> {
+        self.tables.binary().file()
     }
 }
 

@@ -9,10 +9,16 @@ use std::{
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
+use rustix::process::{Resource, getrlimit};
 
 use super::locate;
-use crate::kernel::events::{FileName, Mapped};
+use crate::{
+    file,
+    kernel::events::{FileName, Mapped},
+    patience,
+};
 
+/// Each takes a descriptor.
 const MAX_FILES: usize = 256;
 const KEEP_FOR: Duration = Duration::from_secs(60);
 
@@ -22,23 +28,28 @@ pub struct Rescued(Arc<Mutex<HashMap<FileName, (File, Instant)>>>);
 impl Rescued {
     /// Runs until `mappings` ends.
     pub fn collect(&self, mappings: Receiver<(u32, Mapped)>, is_in_scope: impl Fn(u32) -> bool) {
+        let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        let max_files = MAX_FILES.min((limit / 4) as usize);
         for (pid, mapped) in mappings {
             let is_wanted = {
                 let files = self.0.lock();
-                files.len() < MAX_FILES && !files.contains_key(&mapped.file)
+                files.len() < max_files && !files.contains_key(&mapped.file)
             };
             if is_wanted
                 && is_in_scope(pid)
-                && let Some(file) = locate::open(&mapped, &[mapped.tid, pid])
+                && let (name, subject) = (mapped.file.clone(), mapped.file.subject())
+                && let Some(Some(handle)) =
+                    patience::attempt(subject, move || locate::handle(&mapped, &[mapped.tid, pid]))
             {
-                self.0.lock().insert(mapped.file, (file, Instant::now()));
+                self.0.lock().insert(name, (handle, Instant::now()));
             }
         }
     }
 
+    /// A handle of the file.
     pub(super) fn take(&self, mapped: &Mapped) -> Option<File> {
-        let (file, _) = self.0.lock().remove(&mapped.file)?;
-        file.metadata().is_ok_and(|found| !locate::is_written_after(&found, mapped)).then_some(file)
+        let (handle, _) = self.0.lock().remove(&mapped.file)?;
+        locate::has_what_was_mapped(&file::status(&handle).ok()?, mapped).then_some(handle)
     }
 
     pub(super) fn close_old(&self) {

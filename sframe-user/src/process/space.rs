@@ -14,8 +14,8 @@ use sframe_common::{
     stop::Stop,
 };
 
-use super::{Annex, Code, Files, Module, PerfMapPlace, files::OpenFile};
-use crate::kernel::events::Mapped;
+use super::{Code, Files, Generated, Module, files::OpenFile};
+use crate::{clock, kernel::events::Mapped};
 
 pub struct Space {
     pub name: Box<[u8]>,
@@ -26,6 +26,8 @@ pub struct Space {
     /// Sorted and disjoint. A forked child shares them until either maps something.
     mappings: Arc<Vec<Mapping>>,
     generated: OnceLock<Arc<Module>>,
+    /// Versions of the kernel's mappings before this one may have code that we have forgotten.
+    forgotten_until: u64,
 }
 
 #[derive(Clone)]
@@ -33,6 +35,8 @@ pub struct Mapping {
     pub addresses: Range<u64>,
     /// Versions of the kernel's mappings before this one may have other code at these addresses.
     pub since_version: u64,
+    /// Whether it has taken the place of another, so that it may well give way in turn.
+    is_a_successor: bool,
     region: Arc<Region>,
 }
 
@@ -46,22 +50,25 @@ pub struct Region {
 
 enum Backing {
     Generated,
-    /// `_file` keeps the module's file open.
     Module {
         module: Arc<Module>,
         bias: u64,
         _file: Option<Arc<OpenFile>>,
+        /// When the file could not be opened, if that may pass: it had just been touched, or it hung.
+        missed_at: Option<u64>,
     },
 }
 
 impl Space {
     pub fn new(name: Box<[u8]>, parent: u32, is_whole: bool) -> Self {
-        Self { name, is_whole, parent, mappings: Arc::default(), generated: OnceLock::new() }
+        let (mappings, generated) = Default::default();
+        Self { name, is_whole, parent, mappings, generated, forgotten_until: 0 }
     }
 
     pub fn fork(&self, own_pid: u32) -> Self {
         Self {
             mappings: Arc::clone(&self.mappings),
+            forgotten_until: self.forgotten_until,
             ..Self::new(self.name.clone(), own_pid, self.is_whole)
         }
     }
@@ -69,6 +76,32 @@ impl Space {
     pub fn find(&self, address: u64) -> Option<&Mapping> {
         let after = self.mappings.partition_point(|mapping| mapping.addresses.start <= address);
         self.mappings[..after].last().filter(|mapping| address < mapping.addresses.end)
+    }
+
+    pub fn mapping_count(&self) -> usize {
+        self.mappings.len()
+    }
+
+    /// Drops the mappings that `is_doubtful`. True if there were any.
+    pub fn forget(&mut self, next_version: u64, is_doubtful: impl Fn(&Mapping) -> bool) -> bool {
+        let any = self.mappings.iter().any(&is_doubtful);
+        if any {
+            Arc::make_mut(&mut self.mappings).retain(|mapping| !is_doubtful(mapping));
+            self.forgotten_until = next_version;
+        }
+        any
+    }
+
+    /// Readies the names of generated code. By its first sample, a brief process may be gone.
+    pub fn expect_generated(&self, region: &Region, pid: u32) {
+        if matches!(region.backing.get(), Some(Backing::Generated)) {
+            self.generated([region.mapped.tid, pid]);
+        }
+    }
+
+    fn generated(&self, threads: [u32; 2]) -> &Arc<Module> {
+        let code = || Code::Generated(Box::new(Generated::of(threads)));
+        self.generated.get_or_init(|| Module::new("[anon]", code()))
     }
 
     /// Adds a mapping. If it displaces other code, it holds from `next_version`, and this is true.
@@ -82,16 +115,9 @@ impl Space {
         if is_probe_page(&region.mapped) {
             addresses.start = addresses.start.saturating_sub(1);
         }
-        // By its first sample here, a short-lived process may be gone.
-        if matches!(region.backing.get(), Some(Backing::Generated))
-            && self.generated.get().is_none()
-            && let Some(place) = PerfMapPlace::of_thread(region.mapped.tid)
-        {
-            self.generated = generated(Some(place)).into();
-        }
-        let region = Arc::new(region);
+        let since_version = if is_late { next_version } else { self.forgotten_until };
         let mut new =
-            Mapping { addresses, since_version: if is_late { next_version } else { 0 }, region };
+            Mapping { addresses, since_version, is_a_successor: false, region: Arc::new(region) };
 
         let mappings = Arc::make_mut(&mut self.mappings);
         let touching = mappings.partition_point(|old| old.addresses.end < new.addresses.start)
@@ -101,13 +127,14 @@ impl Space {
         for old in &mappings[touching.clone()] {
             let overlaps = old.addresses.start < end && start < old.addresses.end;
             // JIT compilers change protections all the time, and each change is reported anew.
-            if old.region.is_anonymous() && new.region.is_anonymous() {
+            if is_anonymous(&old.region.mapped) && is_anonymous(&new.region.mapped) {
                 new.addresses = new.addresses.start.min(old.addresses.start)
                     ..new.addresses.end.max(old.addresses.end);
                 new.since_version = new.since_version.max(old.since_version);
                 new.region = Arc::clone(&old.region);
                 continue;
             }
+            new.is_a_successor |= overlaps && old.is_a_successor;
             if overlaps && old.region.is_same_code(&new.region) {
                 new.since_version = new.since_version.max(old.since_version);
             } else {
@@ -124,7 +151,7 @@ impl Space {
             );
         }
         if displaced {
-            new.since_version = next_version;
+            (new.since_version, new.is_a_successor) = (next_version, true);
         }
         pieces.insert(
             pieces.partition_point(|piece| piece.addresses.start < new.addresses.start),
@@ -148,10 +175,7 @@ impl Space {
             .get_or_init(|| region.open(files, &[viewers[0], viewers[1], self.parent]))
         {
             Backing::Module { module, bias, .. } => (module, *bias),
-            Backing::Generated => {
-                let place = || viewers.into_iter().find_map(PerfMapPlace::of_thread);
-                (self.generated.get_or_init(|| generated(place())), 0)
-            }
+            Backing::Generated => (self.generated(viewers), 0),
         }
     }
 
@@ -175,6 +199,37 @@ impl Space {
 }
 
 impl Mapping {
+    pub fn is_a_successor(&self) -> bool {
+        self.is_a_successor
+    }
+
+    /// Whether `current`, which ascends, has the same code here.
+    pub fn is_among(&self, current: &[Mapped]) -> bool {
+        let from = current.partition_point(|it| it.addresses.end <= self.addresses.start);
+        let here = current[from..].iter().take_while(|it| it.addresses.start < self.addresses.end);
+        let (own, mut here) = (&self.region.mapped, here.peekable());
+        let is_same = |other: &Mapped| match is_anonymous(own) {
+            true => is_anonymous(other),
+            false => own.file.inode == other.file.inode && file_start(own) == file_start(other),
+        };
+        here.peek().is_some() && here.all(is_same)
+    }
+
+    /// Whether its file is worth opening anew for a sample of this time.
+    pub fn is_outdated(&self, time: u64) -> bool {
+        let Some(Backing::Module { module, missed_at, .. }) = self.region.backing.get() else {
+            return false;
+        };
+        match &module.code {
+            // It may have been read from an equal file, which has changed by itself.
+            Code::File(image) => image.file().found_changed_at().is_some_and(|at| at < time),
+            _ => {
+                missed_at.is_some_and(|at| at < time)
+                    && !self.region.mapped.file.subject().is_stuck()
+            }
+        }
+    }
+
     pub fn note_needed(&self, version: u64) {
         self.region.needed.store(version, Ordering::Relaxed);
     }
@@ -194,8 +249,18 @@ impl Mapping {
     }
 }
 
-fn generated(perf_map: Option<PerfMapPlace>) -> Arc<Module> {
-    Module::with_annex("[anon]", Code::Generated, perf_map.map_or(Annex::None, Annex::PerfMap))
+fn is_vdso(mapped: &Mapped) -> bool {
+    mapped.file.inode == 0 && mapped.file.path.as_os_str() == "[vdso]"
+}
+
+fn is_anonymous(mapped: &Mapped) -> bool {
+    (mapped.file.inode == 0 && !is_vdso(mapped) && !is_probe_page(mapped))
+        || mapped.file.path.as_os_str() == "/dev/zero"
+}
+
+/// For code that is in no file, perf and `/proc` give different offsets.
+fn file_start(mapped: &Mapped) -> u64 {
+    mapped.addresses.start.wrapping_sub(if mapped.file.inode == 0 { 0 } else { mapped.file_offset })
 }
 
 fn is_probe_page(mapped: &Mapped) -> bool {
@@ -215,20 +280,6 @@ impl Region {
         region
     }
 
-    fn is_vdso(&self) -> bool {
-        self.mapped.file.inode == 0 && self.mapped.file.path.as_os_str() == "[vdso]"
-    }
-
-    fn is_anonymous(&self) -> bool {
-        let is_zeros = || self.mapped.file.path.as_os_str() == "/dev/zero";
-        (self.mapped.file.inode == 0 && !self.is_vdso() && !is_probe_page(&self.mapped))
-            || is_zeros()
-    }
-
-    fn file_start(&self) -> u64 {
-        self.mapped.addresses.start.wrapping_sub(self.mapped.file_offset)
-    }
-
     /// An inode number can be reused, but not while we hold its file open.
     fn is_same_code(&self, newer: &Self) -> bool {
         let same_module = match (self.backing.get(), newer.backing.get()) {
@@ -238,12 +289,12 @@ impl Region {
             ) => old.id == new.id,
             _ => false,
         };
-        same_module && self.file_start() == newer.file_start()
+        same_module && file_start(&self.mapped) == file_start(&newer.mapped)
     }
 
     fn open(&self, files: &mut Files, viewers: &[u32]) -> Backing {
         let mapped = &self.mapped;
-        if self.is_anonymous() {
+        if is_anonymous(mapped) {
             return Backing::Generated;
         }
         if is_probe_page(mapped) {
@@ -251,20 +302,23 @@ impl Region {
                 module: Module::new("[uprobes]", Code::Probe),
                 bias: 0,
                 _file: None,
+                missed_at: None,
             };
         }
-        let file = if self.is_vdso() { files.vdso(mapped) } else { files.open(mapped, viewers) };
+        let file = if is_vdso(mapped) { files.vdso(mapped) } else { files.open(mapped, viewers) };
         let Some(module) = file.module.clone() else { return Backing::Generated };
         let (module, bias) = match &module.code {
             Code::File(image) => {
                 match image.tables.binary().load_bias(mapped.addresses.clone(), mapped.file_offset)
                 {
                     Some(bias) => (module, bias),
-                    None => (Module::new(&module.path, Code::Unreadable), self.file_start()),
+                    None => (Module::new(&module.path, Code::Unreadable), file_start(mapped)),
                 }
             }
-            _ => (module, self.file_start()),
+            _ => (module, file_start(mapped)),
         };
-        Backing::Module { module, bias, _file: Some(file) }
+        let may_pass = || mapped.time.is_some() || mapped.file.subject().is_stuck();
+        let missed_at = (file.is_missing() && may_pass()).then(clock::now);
+        Backing::Module { module, bias, _file: Some(file), missed_at }
     }
 }

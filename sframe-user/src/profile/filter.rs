@@ -52,6 +52,29 @@ impl<'a> LabelFilter<'a> {
 }
 
 impl Profile {
+    /// Gives bare counts of a CPU timer their time, by which other rates can be compared.
+    pub fn add_cpu_time(&mut self) {
+        let is_count = matches!(&self.sample_types[..], [only] if only.counts_samples());
+        if is_count && self.period_type == ValueType::cpu() && self.period > 0 {
+            self.sample_types.push(ValueType::cpu());
+            for sample in &mut self.samples {
+                sample.values.push(sample.values[0].saturating_mul(self.period));
+            }
+        }
+    }
+
+    /// Puts the type first that is to be shown: the file's default, or else its last, as in pprof.
+    /// But CPU time stays behind its count of samples.
+    pub fn lead_with(&mut self, default: Option<usize>) {
+        let is_cpu = matches!(&self.sample_types[..], [count, it] if count.counts_samples() && it.name == "cpu");
+        if default.is_none() {
+            self.drop_count();
+        }
+        let shown = default.unwrap_or(if is_cpu { 0 } else { self.sample_types.len() - 1 });
+        self.sample_types[..=shown].rotate_right(1);
+        self.samples.iter_mut().for_each(|sample| sample.values[..=shown].rotate_right(1));
+    }
+
     /// Keeps only the type called `name` or `name/unit`, and the samples that have some of it.
     pub fn keep_sample_type(&mut self, name: &str) -> Result<()> {
         let types = &self.sample_types;

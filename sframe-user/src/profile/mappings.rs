@@ -3,25 +3,24 @@
 use std::cmp::Reverse;
 
 use super::{Mapping, Profile};
-use crate::process::{Code, Module};
+use crate::process::{Annex, Code, Module};
 
 pub fn around(module: &Module, address: u64) -> Mapping {
     let mut mapping = Mapping::of_everything(module.path.to_string_lossy().into_owned());
     match &module.code {
         Code::File(image) => {
-            let binary = image.tables.binary();
-            let build_id = || binary.build_id().map(hex::encode).unwrap_or_default();
-            let read = || Some((build_id(), binary.code_segments()));
-            let (build_id, segments) =
-                image.opened.while_unchanged(binary.file(), read).unwrap_or_default();
-            mapping.build_id = build_id;
+            mapping.build_id = image.build_id.as_ref().map(hex::encode).unwrap_or_default();
+            let segments = image.tables.binary().code_segments();
             if let Some(segment) = segments.into_iter().find(|it| it.addresses.contains(&address)) {
                 mapping.addresses = segment.addresses;
                 mapping.file_offset = segment.file_offset;
             }
         }
-        Code::Kernel => mapping.path = Mapping::KERNEL.to_owned(),
-        Code::Unreadable | Code::Generated | Code::Probe | Code::Unknown => {}
+        Code::Kernel => {
+            let loaded = if matches!(module.annex, Annex::Loaded(_)) { &mapping.path } else { "" };
+            mapping.path = format!("{}{loaded}", Mapping::KERNEL);
+        }
+        Code::Unreadable | Code::Generated(_) | Code::Probe | Code::Unknown => {}
     }
     mapping
 }

@@ -29,7 +29,7 @@ impl Measure {
             Self::Hits { .. } => {
                 vec![ValueType::new("hits", "count"), ValueType::new("value", "count")]
             }
-            Self::Cpu => vec![samples, ValueType::new("cpu", "nanoseconds")],
+            Self::Cpu => vec![samples, ValueType::cpu()],
             Self::OffCpu => vec![samples, ValueType::new("off_cpu", "nanoseconds")],
             Self::Wall => vec![samples, ValueType::new("wall", "nanoseconds")],
             Self::Event(name) => vec![samples, ValueType::new(&name.replace('-', "_"), "count")],

@@ -7,13 +7,14 @@ mod measure;
 mod merge;
 mod model;
 mod recorder;
+mod room;
 mod slicer;
 #[cfg(test)]
 pub mod tests;
 mod totals;
 
 pub use filter::LabelFilter;
-pub use intake::Intake;
+pub use intake::{Intake, Span};
 pub use measure::Measure;
 pub use merge::Merger;
 pub use model::{
@@ -21,5 +22,6 @@ pub use model::{
     ValueType, label, mark,
 };
 pub use recorder::{Recorder, Timing};
-pub use slicer::Slicer;
+pub use room::{Lease, Room};
+pub use slicer::{Rhythm, Slice, Slicer};
 pub use totals::{Calls, Ranking, Total};

@@ -14,6 +14,7 @@ pub mod label {
     pub const THREAD: &str = "thread";
     pub const CGROUP: &str = "cgroup";
     pub const CONTAINER_ID: &str = "container_id";
+    pub const SIGN: &str = "sign";
     // Only the agent adds these.
     pub const HOST: &str = "host";
     pub const SERVICE: &str = "service";
@@ -28,6 +29,8 @@ pub mod label {
 pub mod mark {
     pub const KERNEL: &str = "_[k]";
     pub const INCOMPLETE: &str = "[incomplete";
+    /// The outermost frame of samples whose values were below 0.
+    pub const NEGATIVE: &str = "[negative]";
 
     /// The name of the outermost frame of a stack that is cut short.
     pub fn incomplete(reason: &str) -> String {
@@ -81,12 +84,32 @@ impl Profile {
     /// that formats with room for one show what was measured.
     pub fn drop_count(&mut self) {
         if let [count, measured] = &self.sample_types[..]
-            && ["samples", "hits"].contains(&&*count.name)
+            && count.counts_samples()
             && measured.name != "cpu"
         {
             self.sample_types.remove(0);
             self.samples.iter_mut().for_each(|sample| sample.values = sample.values.split_off(1));
         }
+    }
+
+    /// For formats that cannot show less than nothing: puts each negative sample, by its size, under
+    /// a frame that says so.
+    pub fn set_negatives_apart(&mut self) {
+        if self.samples.iter().any(|sample| sample.values[0] < 0) {
+            let marker = self.add_mark(mark::NEGATIVE.to_owned());
+            for sample in self.samples.iter_mut().filter(|sample| sample.values[0] < 0) {
+                sample.locations = sample.locations.iter().copied().chain([marker]).collect();
+                sample.values.iter_mut().for_each(|value| *value = value.saturating_neg());
+            }
+        }
+    }
+
+    /// Adds a location that stands for no code.
+    pub fn add_mark(&mut self, name: String) -> u32 {
+        let lines = vec![Line { function: self.functions.len() as u32, line: 0 }];
+        self.functions.push(Function::named(name));
+        self.locations.push(Location { mapping: None, address: 0, lines });
+        self.locations.len() as u32 - 1
     }
 
     /// Leaf first.
@@ -128,6 +151,14 @@ pub struct ValueType {
 impl ValueType {
     pub fn new(name: &str, unit: &str) -> Self {
         Self { name: name.to_owned(), unit: unit.to_owned() }
+    }
+
+    pub fn counts_samples(&self) -> bool {
+        ["samples", "hits"].contains(&&*self.name)
+    }
+
+    pub fn cpu() -> Self {
+        Self::new("cpu", "nanoseconds")
     }
 }
 
@@ -215,7 +246,7 @@ pub struct Mapping {
 }
 
 impl Mapping {
-    /// The name under which perf and pprof know the kernel.
+    /// The name under which perf and pprof know the kernel. That of loaded code follows it.
     pub const KERNEL: &str = "[kernel.kallsyms]";
 
     /// For code whose layout is not known.
@@ -224,6 +255,6 @@ impl Mapping {
     }
 
     pub fn is_kernel(&self) -> bool {
-        self.path == Self::KERNEL
+        self.path.starts_with(Self::KERNEL)
     }
 }

@@ -1,6 +1,7 @@
 //! Names the intake's locations, and makes a profile of its counts.
 
 use std::{
+    mem,
     sync::{
         Arc,
         mpsc::{self, Receiver},
@@ -12,15 +13,22 @@ use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexSet;
 
 use super::{
-    Function, Intake, Label, LabelValue, Line, Location, Mapping, Measure, Moment, Profile, Sample,
-    intake::{Counts, Message, Thread},
+    Function, Intake, Label, LabelValue, Lease, Line, Location, Mapping, Measure, Moment, Profile,
+    Room, Sample,
+    intake::{Counts, Done, Message, Thread},
     label, mappings, mark,
 };
 use crate::{
+    clock,
     names::{Debuginfod, Detail, Name, Namer, instrumentation},
     process::{Code, Module},
     stacks::Trigger,
 };
+
+/// So many addresses of a file are named at once.
+const BATCH: usize = 1024;
+/// Once names have overrun the room, they are cut to this length.
+const SHORT_NAME_BYTES: usize = 128;
 
 pub struct Timing {
     pub start: SystemTime,
@@ -39,12 +47,15 @@ pub struct Recorder {
     mappings: IndexSet<Mapping, RandomState>,
     /// By module, so that each file is asked once for each of its segments.
     known_mappings: HashMap<u64, Vec<u32>>,
-    counts: Counts,
+    /// What the functions take.
+    lease: Lease,
+    /// Set once the intake has told all of the profile at hand.
+    done: Option<Done>,
     measure: Measure,
 }
 
 impl Recorder {
-    pub fn new() -> (Intake, Self) {
+    pub fn new(room: &Room) -> (Intake, Self) {
         let (sender, intake) = mpsc::channel();
         let recorder = Self {
             intake,
@@ -54,20 +65,22 @@ impl Recorder {
             functions: IndexSet::default(),
             mappings: IndexSet::default(),
             known_mappings: HashMap::default(),
-            counts: Counts::default(),
+            lease: room.lease(),
+            done: None,
             measure: Measure::default(),
         };
-        (Intake::new(sender), recorder)
+        (Intake::new(sender, room), recorder)
     }
 
     /// Names the addresses that have come in since the last call, and lets go of their files.
     pub fn name_new_locations(&mut self) {
-        // Collected first, so that a busy intake cannot keep us here.
-        for message in self.intake.try_iter().collect::<Vec<_>>() {
+        // The room bounds these, so a busy intake cannot keep us here.
+        while self.done.is_none()
+            && let Ok(message) = self.intake.try_recv()
+        {
             self.take(message);
         }
         self.name_unnamed(false);
-        self.namer.forget_unused();
     }
 
     pub fn measure(&mut self, measure: Measure) {
@@ -91,23 +104,56 @@ impl Recorder {
     }
 
     fn name_unnamed(&mut self, is_last_chance: bool) {
-        for (location, module) in std::mem::take(&mut self.unnamed) {
-            let address = self.locations[location].address;
-            if self.namer.expects_better(&module, address) && !is_last_chance {
-                self.unnamed.push((location, module));
-            } else {
-                let names = self.namer.name(&module, address);
-                self.locations[location].lines = self.lines(names);
+        let mut unnamed = mem::take(&mut self.unnamed);
+        unnamed.sort_by_key(|(_, module)| module.id);
+        for of_module in unnamed.chunk_by(|(_, a), (_, b)| a.id == b.id) {
+            let module = &of_module[0].1;
+            let awaits_download = self.namer.awaits_download(module);
+            let (later, now): (Vec<_>, Vec<_>) =
+                of_module.iter().map(|(at, _)| *at).partition(|at| {
+                    let address = self.locations[*at].address;
+                    !is_last_chance
+                        && (awaits_download || self.namer.awaits_listing(module, address))
+                });
+            self.unnamed.extend(later.into_iter().map(|at| (at, Arc::clone(module))));
+            now.chunks(BATCH).for_each(|locations| self.name(module, locations));
+        }
+        drop(unnamed);
+        self.namer.forget_unused();
+    }
+
+    fn name(&mut self, module: &Arc<Module>, locations: &[usize]) {
+        let addresses: Vec<_> = locations.iter().map(|at| self.locations[*at].address).collect();
+        let names = self.namer.name_all(module, &addresses);
+        for ((at, address), names) in locations.iter().zip(addresses).zip(names) {
+            self.locations[*at].lines = self.lines(names);
+            self.locations[*at].address = self.namer.offset(module, address);
+            if let Code::Generated(code) = &module.code {
+                code.give_up(address);
             }
         }
     }
 
     /// Waits until the intake is dropped.
     pub fn finish(mut self, timing: Timing) -> Profile {
-        while let Ok(message) = self.intake.recv() {
+        while self.done.is_none()
+            && let Ok(message) = self.intake.recv()
+        {
             self.take(message);
         }
+        let counts = self.done.take().map(|done| done.counts).unwrap_or_default();
+        self.profile(counts, timing).0
+    }
+
+    /// What the intake has told of the profile at hand, if that is all of it.
+    pub(super) fn take_done(&mut self) -> Option<Done> {
+        self.done.take()
+    }
+
+    /// Starts afresh, but keeps the symbols that have been read. The lease is for the names.
+    pub(super) fn profile(&mut self, mut counts: Counts, timing: Timing) -> (Profile, Lease) {
         self.name_unnamed(true);
+        self.known_mappings = HashMap::default();
         let (period, period_type) = self.measure.period(timing.period);
         let mut profile = Profile {
             start: timing.start,
@@ -115,29 +161,18 @@ impl Recorder {
             period,
             period_type,
             sample_types: self.measure.sample_types(),
-            samples: self.samples(),
-            timeline: self.counts.timeline.map(|moments| from_start(moments, timing.start)),
-            locations: self.locations,
-            functions: self.functions.into_iter().collect(),
-            mappings: self.mappings.into_iter().collect(),
+            samples: self.samples(&counts),
+            timeline: counts.timeline.take().map(|moments| from_start(moments, timing.start)),
+            locations: mem::take(&mut self.locations),
+            functions: mem::take(&mut self.functions).into_iter().collect(),
+            mappings: mem::take(&mut self.mappings).into_iter().collect(),
         };
         mappings::put_main_program_first(&mut profile);
-        profile
+        (profile, self.lease.take())
     }
 
-    /// As `finish`, but `next` takes this recorder's place, and the symbols that it has read.
-    pub fn hand_over(&mut self, mut next: Self, timing: Timing) -> Profile {
-        while let Ok(message) = self.intake.recv() {
-            self.take(message);
-        }
-        self.name_unnamed(true);
-        self.namer.forget_unused();
-        std::mem::swap(&mut self.namer, &mut next.namer);
-        std::mem::replace(self, next).finish(timing)
-    }
-
-    fn samples(&self) -> Vec<Sample> {
-        let (counts, values) = (&self.counts, self.measure.sample_types().len());
+    fn samples(&self, counts: &Counts) -> Vec<Sample> {
+        let values = self.measure.sample_types().len();
         let kernel_function = |location: &u32| {
             let Location { mapping, lines, .. } = &self.locations[*location as usize];
             let line = lines.first().filter(|_| {
@@ -177,7 +212,7 @@ impl Recorder {
                 let name = Name::placeholder(&mark::incomplete(stop.name()));
                 self.add_location(None, 0, vec![name]);
             }
-            Message::Done(counts) => self.counts = *counts,
+            Message::Done(done) => self.done = Some(*done),
         }
     }
 
@@ -202,8 +237,17 @@ impl Recorder {
 
     fn lines(&mut self, names: Vec<Name>) -> Vec<Line> {
         let lines = names.into_iter().map(|Name { function, system_name, source_file, line }| {
-            let function = Function { name: function, system_name, source_file };
-            Line { function: self.functions.insert_full(function).0 as u32, line }
+            let mut texts = [function, system_name, source_file];
+            for text in texts.iter_mut().filter(|_| self.lease.room.has_used(12)) {
+                *text = text[..text.floor_char_boundary(SHORT_NAME_BYTES)].to_owned();
+            }
+            let bytes =
+                size_of::<Function>() * 2 + texts.iter().map(String::capacity).sum::<usize>();
+            let [name, system_name, source_file] = texts;
+            let (function, is_new) =
+                self.functions.insert_full(Function { name, system_name, source_file });
+            self.lease.grow(size_of::<Line>() + if is_new { bytes } else { 0 });
+            Line { function: function as u32, line }
         });
         lines.collect()
     }
@@ -211,8 +255,7 @@ impl Recorder {
 
 /// Sorts them too, since a wait is counted when it ends.
 fn from_start(mut moments: Vec<Moment>, start: SystemTime) -> Vec<Moment> {
-    let now = Duration::from_nanos(crate::kernel::now());
-    let start = now.saturating_sub(start.elapsed().unwrap_or_default());
+    let start = Duration::from_nanos(clock::time_of(start).unwrap_or_else(clock::now));
     moments.iter_mut().for_each(|moment| moment.time = moment.time.saturating_sub(start));
     moments.sort_by_key(|moment| moment.time);
     moments
@@ -231,6 +274,7 @@ fn labels(counts: &Counts, thread: Thread, measure: &Measure) -> Arc<[Label]> {
             Some(placement.cgroup.clone()).filter(|path| !path.is_empty()).map(LabelValue::Text),
         ),
         (label::CONTAINER_ID, placement.container_id.clone().map(LabelValue::Text)),
+        (label::SIGN, thread.is_negative.then(|| LabelValue::Text("negative".to_owned()))),
     ];
     let kind = measure
         .label(thread.trigger)

@@ -1,52 +1,153 @@
-//! Cuts an endless stream of samples into profiles.
+//! Cuts an endless stream of samples into profiles, by the samples' own times.
 
-use std::{
-    mem,
-    sync::Arc,
-    time::{Duration, Instant, SystemTime},
-};
+use std::{collections::BTreeSet, ops::Range, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 
-use super::{Intake, Profile, Recorder, Timing};
-use crate::stacks::Sample;
+use super::{Intake, Lease, Profile, Recorder, Room, Span, Timing};
+use crate::{
+    clock,
+    stacks::{Sample, Sink, Taken},
+};
+
+/// More intervals than this without a sample, as after a long stop, become one.
+const MAX_EMPTY_INTERVALS: u64 = 100;
 
 pub struct Slicer {
     pub recorder: Recorder,
-    intake: Arc<Mutex<Intake>>,
+    cutter: Cutter,
     period: Duration,
-    has_ids: bool,
-    began: (SystemTime, Instant),
+}
+
+pub struct Slice {
+    pub profile: Profile,
+    pub span: Span,
+    /// The room stays taken while the slice is kept.
+    _leases: [Lease; 2],
+}
+
+/// When intervals end.
+pub struct Rhythm {
+    pub interval: Duration,
+    /// One that has grown to this size ends early.
+    pub max_bytes: u64,
+    /// Called after each cut, on the thread that makes it.
+    pub on_cut: Box<dyn Fn() + Send>,
+}
+
+/// The half of a [`Slicer`] that takes samples.
+#[derive(Clone)]
+pub struct Cutter(Arc<Mutex<Open>>);
+
+struct Open {
+    intake: Intake,
+    start: u64,
+    /// Samples have come up to this time.
+    reached: u64,
+    /// And when the interval at hand ends.
+    rhythm: Option<(Rhythm, u64)>,
+    /// Other times at which to cut.
+    marks: BTreeSet<u64>,
 }
 
 impl Slicer {
     /// Without `has_ids`, samples get no pid or tid, and so add up across processes.
-    pub fn new(period: Duration, has_ids: bool) -> Self {
-        let (intake, mut recorder) = Self::fresh(has_ids);
+    pub fn new(period: Duration, has_ids: bool, room: &Room) -> Self {
+        let (mut intake, mut recorder) = Recorder::new(room);
         recorder.remember_names();
-        let began = (SystemTime::now(), Instant::now());
-        Self { recorder, intake: Arc::new(Mutex::new(intake)), period, has_ids, began }
-    }
-
-    fn fresh(has_ids: bool) -> (Intake, Recorder) {
-        let (mut intake, recorder) = Recorder::new();
         if !has_ids {
             intake.leave_out_ids();
         }
-        (intake, recorder)
+        let now = clock::now();
+        let open = Open { intake, start: now, reached: now, rhythm: None, marks: BTreeSet::new() };
+        Self { recorder, cutter: Cutter(Arc::new(Mutex::new(open))), period }
     }
 
-    pub fn sink(&self) -> impl FnMut(&Sample) + Send + use<> {
-        let intake = Arc::clone(&self.intake);
-        move |sample| intake.lock().add(sample)
+    pub fn sink(&self) -> Cutter {
+        self.cutter.clone()
     }
 
-    /// The samples since the last cut.
-    pub fn cut(&mut self) -> Profile {
-        let (start, started) = mem::replace(&mut self.began, (SystemTime::now(), Instant::now()));
-        let timing = Timing { start, duration: started.elapsed(), period: self.period };
-        let (intake, next) = Self::fresh(self.has_ids);
-        *self.intake.lock() = intake;
-        self.recorder.hand_over(next, timing)
+    /// The first interval starts now.
+    pub fn keep_to(&self, rhythm: Rhythm) {
+        let (mut open, now) = (self.cutter.0.lock(), clock::now());
+        let end = now + rhythm.interval.as_nanos() as u64;
+        (open.start, open.reached, open.rhythm) = (now, now, Some((rhythm, end)));
+    }
+
+    /// Has slices end now and after `duration`, and returns those times.
+    pub fn cut_around(&self, duration: Duration) -> Range<u64> {
+        let (mut open, now) = (self.cutter.0.lock(), clock::now());
+        let end = now.saturating_add(duration.as_nanos() as u64);
+        open.marks.extend([now, end]);
+        now..end
+    }
+
+    /// Ends an interval after the samples that have come.
+    pub fn cut(&self) {
+        let mut open = self.cutter.0.lock();
+        let reached = open.reached;
+        open.close(reached, true);
+    }
+
+    /// The oldest slice that has ended. Without one, this works ahead on names.
+    pub fn next_slice(&mut self) -> Option<Slice> {
+        self.recorder.name_new_locations();
+        let done = self.recorder.take_done()?;
+        let Range { start, end } = done.span.times;
+        let duration = Duration::from_nanos(end - start);
+        let timing = Timing { start: clock::date_of(start), duration, period: self.period };
+        let (profile, names) = self.recorder.profile(done.counts, timing);
+        Some(Slice { profile, span: done.span, _leases: [done.lease, names] })
+    }
+}
+
+impl Open {
+    fn next_end(&self) -> u64 {
+        let beat = self.rhythm.as_ref().map(|(_, end)| end);
+        self.marks.first().into_iter().chain(beat).copied().min().unwrap_or(u64::MAX)
+    }
+
+    fn reach(&mut self, time: u64) {
+        while let mut end = self.next_end()
+            && end <= time
+        {
+            let mut ends_interval = false;
+            if let Some((rhythm, beat)) = self.rhythm.as_mut().filter(|(_, beat)| *beat == end) {
+                let interval = rhythm.interval.as_nanos() as u64;
+                let missed =
+                    (self.marks.first().map_or(time, |mark| time.min(*mark)) - end) / interval;
+                if self.intake.bytes() == 0 && missed > MAX_EMPTY_INTERVALS {
+                    end += missed * interval;
+                }
+                (*beat, ends_interval) = (end + interval, true);
+            }
+            self.marks.remove(&end);
+            self.close(end, ends_interval);
+        }
+        self.reached = self.reached.max(time);
+    }
+
+    fn close(&mut self, end: u64, ends_interval: bool) {
+        let times = self.start..end.max(self.start);
+        self.start = times.end;
+        self.intake.close(Span { times, ends_interval });
+        self.rhythm.iter().for_each(|(rhythm, _)| (rhythm.on_cut)());
+    }
+}
+
+impl Sink for Cutter {
+    fn take(&mut self, sample: &Sample) -> Taken {
+        let mut open = self.0.lock();
+        open.reach(sample.time);
+        if open.rhythm.as_ref().is_some_and(|(it, _)| open.intake.bytes() >= it.max_bytes) {
+            open.close(sample.time, true);
+        }
+        open.intake.add(sample)
+    }
+
+    fn reach(&mut self, time: u64) -> Duration {
+        let mut open = self.0.lock();
+        open.reach(time);
+        Duration::from_nanos(open.next_end().saturating_sub(clock::now()))
     }
 }

@@ -10,8 +10,8 @@ use sframe_common::stop::Stop;
 use super::*;
 use crate::{
     names::tests::Program,
-    process::{Code, Module, Placement},
-    stacks::{self, Frame},
+    process::{Code, Generated, Module, Placement},
+    stacks::{self, Frame, Sink as _, Taken},
 };
 
 thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
@@ -34,6 +34,10 @@ unsafe impl GlobalAlloc for Counting {
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
+
+pub fn roomy() -> Room {
+    Room::of(1 << 30)
+}
 
 pub fn timing() -> Timing {
     Timing {
@@ -68,12 +72,12 @@ pub fn recorded() -> Profile {
     let program = Program::with_inlines();
     let file = program.module();
     let kernel = Module::new("[kernel]", Code::Kernel);
-    let generated = Module::new("[anon]", Code::Generated);
+    let generated = Module::new("[anon]", Code::Generated(Box::new(Generated::of([0; 2]))));
     let whole = [
         Frame { module: &kernel, address: 1 },
         Frame { module: &file, address: program.address("mark") },
     ];
-    let (mut intake, mut recorder) = Recorder::new();
+    let (mut intake, mut recorder) = Recorder::new(&roomy());
     intake.add(&sample(&whole, None));
     recorder.name_new_locations();
     intake.add(&sample(&whole, None));
@@ -97,7 +101,7 @@ fn equal_samples_add_up_and_the_program_comes_first() {
 fn a_known_stack_allocates_nothing() {
     let module = Module::new("[unknown]", Code::Unknown);
     let frames: Vec<_> = (0..100).map(|address| Frame { module: &module, address }).collect();
-    let (mut intake, _recorder) = Recorder::new();
+    let (mut intake, _recorder) = Recorder::new(&roomy());
     let mut allocations = || {
         let before = ALLOCATIONS.get();
         intake.add(&sample(&frames, Some(Stop::TooDeep)));
@@ -113,11 +117,9 @@ fn naming_lets_go_of_files() {
     let program = Program::with_inlines();
     let module = program.module();
     let path = module.path.clone();
-    let is_open = || {
-        let mut open = std::fs::read_dir("/proc/self/fd").unwrap().flatten();
-        open.any(|descriptor| descriptor.path().read_link().is_ok_and(|target| target == path))
-    };
-    let (mut intake, mut recorder) = Recorder::new();
+    let is_open =
+        || std::fs::read_to_string("/proc/self/maps").unwrap().contains(path.to_str().unwrap());
+    let (mut intake, mut recorder) = Recorder::new(&roomy());
     intake.add(&sample(&[Frame { module: &module, address: program.address("mark") }], None));
     drop(module);
     assert!(is_open());
@@ -127,11 +129,58 @@ fn naming_lets_go_of_files() {
 
 #[test]
 fn threads_beyond_the_limit_share_their_samples() {
-    let (mut intake, recorder) = Recorder::new();
+    let (mut intake, recorder) = Recorder::new(&roomy());
     for pid in 1..=50_000 {
         intake.add(&stacks::Sample { pid, tid: pid, ..sample(&[], Some(Stop::TooDeep)) });
     }
     drop(intake);
     let profile = recorder.finish(timing());
     assert_eq!((profile.samples.len(), profile.total_samples()), (4096 + 1, 50_000));
+}
+
+#[test]
+fn without_room_a_greedy_process_loses_its_callers_first_and_every_sample_counts() {
+    let module = Module::new("[unknown]", Code::Unknown);
+    let (mut intake, recorder) = Recorder::new(&Room::of(1 << 20));
+    let mut add = |pid, seed: u64| {
+        let frames: Vec<_> =
+            (0..50).map(|at| Frame { module: &module, address: at * seed }).collect();
+        intake.add(&stacks::Sample { pid, tid: pid, ..sample(&frames, None) })
+    };
+    let shortened = (1..=10_000).filter(|seed| add(1, *seed) == Taken::Shortened).count();
+    assert!((9800..10_000).contains(&shortened), "{shortened}");
+    assert!(add(1, 1) == Taken::Whole && add(2, 1 << 20) == Taken::Whole);
+    assert!(intake.bytes() < 1 << 20);
+    drop(intake);
+    let profile = recorder.finish(timing());
+    assert_eq!(profile.total_samples(), 10_002);
+    let is_marked =
+        |it: &&Sample| profile.frames(it).any(|it| it.function.name.contains("memory_limit"));
+    assert_eq!(
+        profile.samples.iter().filter(is_marked).map(Sample::weight).sum::<u64>(),
+        shortened as u64
+    );
+}
+
+#[test]
+fn samples_that_come_late_are_booked_by_their_own_times() {
+    const SECOND: u64 = 1_000_000_000;
+    let mut slicer = Slicer::new(Duration::from_millis(10), false, &roomy());
+    slicer.keep_to(Rhythm {
+        interval: Duration::from_secs(10),
+        max_bytes: u64::MAX,
+        on_cut: Box::new(|| {}),
+    });
+    let (mut sink, now) = (slicer.sink(), crate::clock::now());
+    for second in [1, 2, 3, 11, 31, 32] {
+        sink.take(&stacks::Sample {
+            time: now + second * SECOND,
+            ..sample(&[], Some(Stop::TooDeep))
+        });
+    }
+    sink.reach(now + 41 * SECOND);
+    let slices = std::iter::from_fn(|| slicer.next_slice());
+    let totals: Vec<_> =
+        slices.map(|it| (it.profile.duration.as_secs(), it.profile.total_samples())).collect();
+    assert_eq!(totals, [(10, 3), (10, 1), (10, 0), (10, 2)]);
 }

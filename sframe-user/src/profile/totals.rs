@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexSet;
 
-use super::{Profile, Sample, label, mark};
+use super::{Line, Profile, Sample, label, mark};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Total {
@@ -32,11 +32,15 @@ pub struct Calls<'a> {
 impl<'a> Calls<'a> {
     pub fn of(profile: &'a Profile) -> Self {
         let mut names = IndexSet::default();
+        let mut by_function = HashMap::default();
         let by_location = profile.locations.iter().map(|location| {
             let suffix = if profile.is_in_kernel(location) { mark::KERNEL } else { "" };
-            let functions =
-                location.lines.iter().map(|it| &profile.functions[it.function as usize]);
-            functions.map(|it| names.insert_full(format!("{}{suffix}", it.name)).0).collect()
+            let number = |line: &Line| {
+                let name = &profile.functions[line.function as usize].name;
+                let insert = || names.insert_full(format!("{name}{suffix}")).0;
+                *by_function.entry((line.function, suffix)).or_insert_with(insert)
+            };
+            location.lines.iter().map(number).collect()
         });
         let by_location = by_location.collect();
         Self { profile, names, by_location }
@@ -107,6 +111,15 @@ impl Profile {
             let offset = name.strip_prefix(path.rsplit_once('/')?.1)?;
             offset.starts_with("+0x").then(|| (path, sample.weight()))
         }))
+    }
+
+    /// How many hits of a recording had a value below 0.
+    pub fn negative_hits(&self) -> u64 {
+        self.samples
+            .iter()
+            .filter(|it| it.text_label(label::SIGN).is_some())
+            .map(Sample::weight)
+            .sum()
     }
 
     /// The weight of each thread name.

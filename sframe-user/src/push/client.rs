@@ -2,7 +2,6 @@
 
 use std::{
     io::{Read as _, Write as _},
-    net::IpAddr,
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
@@ -56,9 +55,14 @@ impl Target {
         let is_encrypted = url.scheme_str() == Some("https");
         ensure!(is_encrypted || ca_file.is_none(), "a CA file needs an https:// URL");
         credentials.read()?;
-        if credentials.authentication.is_some() && !is_encrypted && !is_loopback(&url) {
-            log::warn!("{}: the secret travels unencrypted: use https://", protocol.name());
-        }
+        let has_secrets =
+            credentials.authentication.is_some() || credentials.headers_file.is_some();
+        ensure!(
+            !has_secrets || !http::is_exposed(&url) || credentials.allows_plaintext,
+            "over http://, the network could read the credentials: \
+             use https://, or give --{}-allow-plaintext",
+            protocol.name()
+        );
         let agent = Some(agent(&url, ca_file.as_deref())?);
         Ok(Self { protocol, url, ca_file, credentials, agent })
     }
@@ -124,14 +128,9 @@ pub(super) fn endpoint(protocol: Protocol, url: &str) -> Result<Uri> {
     Ok(ureq::http::uri::Builder::from(url).path_and_query(path).build()?)
 }
 
-fn is_loopback(url: &Uri) -> bool {
-    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
-}
-
 fn agent(url: &Uri, ca_file: Option<&Path>) -> Result<Agent> {
     let config = http::client(ca_file.map_or(Ok(RootCerts::PlatformVerifier), certificates)?)
-        .proxy(if is_loopback(url) { None } else { Proxy::try_from_env() })
+        .proxy(if http::is_loopback(url) { None } else { Proxy::try_from_env() })
         // A redirect would take the secrets and the profile to a server that nobody named.
         .max_redirects(0)
         .http_status_as_error(false)

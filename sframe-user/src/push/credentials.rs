@@ -19,6 +19,8 @@ pub struct Credentials {
     pub tenant: Option<String>,
     /// Lines of `Name: value`.
     pub headers_file: Option<PathBuf>,
+    /// Whether they may cross the network unencrypted.
+    pub allows_plaintext: bool,
 }
 
 pub enum Authentication {

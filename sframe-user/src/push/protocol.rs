@@ -51,16 +51,25 @@ impl Protocol {
         (self == Self::Pyroscope).then_some(Duration::from_secs(3600))
     }
 
-    /// Whether two samples may travel in one request. Pyroscope accepts or refuses each series by
-    /// itself, so a retry of several would count some twice.
-    pub(super) fn may_share_request(self, a: &Sample, b: &Sample) -> bool {
+    pub(super) fn may_share_profile(self, a: &Sample, b: &Sample) -> bool {
         self == Self::Otlp || pyroscope::is_same_series(a, b)
     }
 
+    /// Whether two bodies, end to end, are one request with the series of both.
+    pub(super) fn joins_bodies(self) -> bool {
+        self == Self::Pyroscope
+    }
+
     /// The uncompressed body that holds these samples of the profile. There is at least one.
-    pub(super) fn encode(self, profile: &Profile, samples: &[Sample]) -> Result<Vec<u8>> {
+    /// `offset` is a moment of the profile that no other part has.
+    pub(super) fn encode(
+        self,
+        profile: &Profile,
+        samples: &[Sample],
+        offset: Duration,
+    ) -> Result<Vec<u8>> {
         match self {
-            Self::Pyroscope => pyroscope::encode(profile, samples),
+            Self::Pyroscope => pyroscope::encode(profile, samples, offset),
             Self::Otlp => Ok(otlp::encode(profile, samples)),
         }
     }

@@ -10,7 +10,7 @@ use anyhow::{Context as _, Result};
 use parking_lot::{Condvar, Mutex};
 
 use super::{Target, worker::Worker};
-use crate::store::Store;
+use crate::{store::Store, user::with_own_rights};
 
 /// Sends whatever the store holds or gains, oldest first.
 pub struct Pusher(Gauge);
@@ -68,7 +68,10 @@ impl Pusher {
             }
         });
         let worker = Worker::new(target, Arc::clone(&shared), bookmark);
-        let thread = thread::Builder::new().name(format!("push-{name}")).spawn(|| worker.run());
+        // It reads the secrets' files anew for each request.
+        let thread = with_own_rights(|| {
+            thread::Builder::new().name(format!("push-{name}")).spawn(|| worker.run())
+        });
         thread.context("cannot start a thread")?;
         Ok(Self(Gauge(shared)))
     }

@@ -1,6 +1,6 @@
 //! Pyroscope's Push API: a pprof profile in an envelope of labels.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use prost::Message;
@@ -9,7 +9,7 @@ use sframe_common::stop::Stop;
 use super::parts::{content_id, origin};
 use crate::{
     output::{pprof, printable},
-    profile::{Function, Line, Location, Merger, Profile, Sample, label, mark},
+    profile::{Merger, Profile, Sample, label, mark},
 };
 
 const MAX_FRAMES: usize = 1000;
@@ -60,9 +60,14 @@ pub fn is_series_limit(body: &[u8]) -> bool {
     memchr::memmem::find(body, b"series limit").is_some()
 }
 
-/// The samples are of one series.
-pub fn encode(profile: &Profile, samples: &[Sample]) -> Result<Vec<u8>> {
-    let raw_profile = pprof::message(&excerpt(profile, samples)?).encode_to_vec();
+/// The samples are of one series. Of its profiles with one timestamp the server keeps only one,
+/// which makes a repeat harmless, and takes an `offset` for each part.
+pub fn encode(profile: &Profile, samples: &[Sample], offset: Duration) -> Result<Vec<u8>> {
+    let mut raw_profile = Vec::new();
+    pprof::write(
+        &Profile { start: profile.start + offset, ..excerpt(profile, samples)? },
+        &mut raw_profile,
+    )?;
     let mut series = Series {
         labels: series_labels(&samples[0]),
         samples: vec![RawSample { raw_profile, id: String::new() }],
@@ -88,17 +93,12 @@ fn excerpt(profile: &Profile, samples: &[Sample]) -> Result<Profile> {
 
 /// The server would cut off the leaves, and so put the time in functions that did not spend it.
 fn cut_deep_stacks(profile: &mut Profile) {
-    let marker = profile.locations.len() as u32;
-    let mut any = false;
-    for sample in profile.samples.iter_mut().filter(|it| it.locations.len() > MAX_FRAMES) {
-        let kept = &sample.locations[..MAX_FRAMES - 1];
-        sample.locations = kept.iter().copied().chain([marker]).collect();
-        any = true;
-    }
-    if any {
-        let lines = vec![Line { function: profile.functions.len() as u32, line: 0 }];
-        profile.locations.push(Location { mapping: None, address: 0, lines });
-        profile.functions.push(Function::named(mark::incomplete(Stop::TooDeep.name())));
+    if profile.samples.iter().any(|it| it.locations.len() > MAX_FRAMES) {
+        let marker = profile.add_mark(mark::incomplete(Stop::TooDeep.name()));
+        for sample in profile.samples.iter_mut().filter(|it| it.locations.len() > MAX_FRAMES) {
+            let kept = &sample.locations[..MAX_FRAMES - 1];
+            sample.locations = kept.iter().copied().chain([marker]).collect();
+        }
     }
 }
 

@@ -7,11 +7,13 @@ use opentelemetry_proto::tonic::collector::profiles::v1development::ExportProfil
 use prost::Message;
 
 use super::{
+    Credentials,
     Protocol::{self, Otlp, Pyroscope},
+    Target,
     client::{Reply, endpoint},
     parts::{MAX_BYTES, Part, Parts},
     protocol::Verdict,
-    pyroscope::PushRequest,
+    pyroscope::{PushRequest, Series},
     retry,
 };
 use crate::{
@@ -69,12 +71,21 @@ fn only_body(protocol: Protocol, profile: Profile) -> Vec<u8> {
     parts.remove(0).body
 }
 
-fn open_envelope(body: &[u8]) -> (BTreeMap<String, String>, pprof::Profile) {
-    let [series] = &PushRequest::decode(body).unwrap().series[..] else { panic!("one series") };
-    let labels: BTreeMap<_, _> =
-        series.labels.iter().map(|it| (it.name.clone(), it.value.clone())).collect();
-    assert_eq!(labels.len(), series.labels.len());
-    (labels, Message::decode(&series.samples[0].raw_profile[..]).unwrap())
+type Opened = (BTreeMap<String, String>, pprof::Profile);
+
+fn open_series(body: &[u8]) -> Vec<Opened> {
+    let open = |series: &Series| {
+        let labels: BTreeMap<_, _> =
+            series.labels.iter().map(|it| (it.name.clone(), it.value.clone())).collect();
+        assert_eq!(labels.len(), series.labels.len());
+        (labels, Message::decode(&series.samples[0].raw_profile[..]).unwrap())
+    };
+    PushRequest::decode(body).unwrap().series.iter().map(open).collect()
+}
+
+fn open_envelope(body: &[u8]) -> Opened {
+    let [only] = open_series(body).try_into().unwrap_or_else(|_| panic!("not one series"));
+    only
 }
 
 /// Version 1.10 renumbered fields under the same path, and a mismatch decodes without an error. So
@@ -143,7 +154,9 @@ fn parts_keep_to_the_limits_and_resume_exactly_at_any_size() {
     };
     let counts = |protocol, part: &Part| -> Vec<i64> {
         if protocol == Pyroscope {
-            return open_envelope(&part.body).1.sample.iter().map(|it| it.value[0]).collect();
+            let profiles = open_series(&part.body).into_iter().map(|(_, profile)| profile.sample);
+            let profiles = profiles.inspect(|samples| assert!(samples.len() <= 16_000));
+            return profiles.flatten().map(|it| it.value[0]).collect();
         }
         let request = ExportProfilesServiceRequest::decode(&part.body[..]).unwrap();
         let profiles = request.resource_profiles.iter().map(|it| &it.scope_profiles[0].profiles[0]);
@@ -151,7 +164,7 @@ fn parts_keep_to_the_limits_and_resume_exactly_at_any_size() {
     };
     for protocol in [Pyroscope, Otlp] {
         let whole = split(&Parts::new(protocol, large()), 0, MAX_BYTES);
-        assert!(whole.iter().all(|it| it.body.len() <= MAX_BYTES && it.samples <= 16_000));
+        assert!(whole.iter().all(|it| it.body.len() <= MAX_BYTES));
 
         let after_restart = Parts::new(protocol, large());
         let again = after_restart.after(whole[0].samples, MAX_BYTES).unwrap().unwrap();
@@ -167,15 +180,15 @@ fn parts_keep_to_the_limits_and_resume_exactly_at_any_size() {
 }
 
 #[test]
-fn pyroscope_gets_one_series_in_a_request_with_threads_added_up() {
+fn pyroscope_gets_each_series_with_threads_added_up() {
     let on = |pod, thread| sample([0], 1, &[("pod", pod), ("process", "app"), ("thread", thread)]);
     let parts = Parts::new(Pyroscope, profile(1, vec![on("a", "1"), on("b", "1"), on("a", "2")]));
-    let series = split(&parts, 0, MAX_BYTES).into_iter().map(|part| {
-        let (labels, profile) = open_envelope(&part.body);
-        assert_eq!(labels["service_name"], "unknown_service");
-        assert_eq!((profile.sample.len(), profile.sample[0].label.len()), (1, 1));
-        (labels["pod"].clone(), profile.sample[0].value[0])
-    });
+    let series =
+        open_series(&split(&parts, 0, MAX_BYTES)[0].body).into_iter().map(|(labels, profile)| {
+            assert_eq!(labels["service_name"], "unknown_service");
+            assert_eq!((profile.sample.len(), profile.sample[0].label.len()), (1, 1));
+            (labels["pod"].clone(), profile.sample[0].value[0])
+        });
     assert_eq!(series.collect::<Vec<_>>(), [("a".into(), 2), ("b".into(), 1)]);
 }
 
@@ -251,4 +264,42 @@ fn waits_are_bounded() {
     assert!((seconds(2)..=seconds(4)).contains(&retry::backoff(3)));
     assert!((seconds(30)..=seconds(60)).contains(&retry::backoff(u32::MAX)));
     assert!(retry::jitter(Duration::MAX) <= seconds(30));
+}
+
+#[test]
+fn a_thousand_series_share_few_requests_and_no_parts_share_a_timestamp() {
+    let small = (0..1000).map(|n| sample(0..40, 1, &[("service", &format!("s{n}"))]));
+    let large = (0..40_000).map(|n| sample([n % 200, n / 200], 1, &[("service", "large")]));
+    let whole =
+        Profile { duration: Duration::from_secs(15), ..profile(200, small.chain(large).collect()) };
+    let parts = split(&Parts::new(Pyroscope, whole), 0, MAX_BYTES);
+    // The server takes two requests a second.
+    assert!(
+        parts.len() <= 6 && parts.iter().all(|it| it.body.len() <= MAX_BYTES),
+        "{}",
+        parts.len()
+    );
+    let mut kept = BTreeMap::new();
+    for (labels, profile) in parts.iter().flat_map(|it| open_series(&it.body)) {
+        let count: i64 = profile.sample.iter().map(|it| it.value[0]).sum();
+        kept.insert((labels["service_name"].clone(), profile.time_nanos / 1_000_000), count);
+    }
+    assert_eq!((kept.len(), kept.values().sum()), (1003, 41_000));
+}
+
+#[test]
+fn credentials_leave_the_machine_unencrypted_only_if_allowed() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "X-Key: secret").unwrap();
+    let target = |url, allows_plaintext| {
+        let headers_file = Some(file.path().to_owned());
+        let credentials = Credentials { headers_file, allows_plaintext, ..Credentials::default() };
+        Target::new(Otlp, url, None, credentials).map(drop).map_err(|error| error.to_string())
+    };
+    assert!(target("http://a.example", false).unwrap_err().contains("--otlp-allow-plaintext"));
+    for (url, is_allowed) in
+        [("http://a.example", true), ("https://a.example", false), ("http://[::1]", false)]
+    {
+        assert_eq!(target(url, is_allowed), Ok(()));
+    }
 }

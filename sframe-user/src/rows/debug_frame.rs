@@ -81,7 +81,8 @@ impl RuleSource for DebugFrame {
 
     fn functions(&self, binary: &Binary, window: &Range<u64>) -> Vec<Function> {
         let Some((frames, found)) = self.search(binary, window) else { return Vec::new() };
-        frames.functions(found, Flattener::new(self.arch, Source::DebugFrame, window.clone()))
+        frames
+            .functions(found, Flattener::new(binary, self.arch, Source::DebugFrame, window.clone()))
     }
 }
 

@@ -8,16 +8,18 @@ use gimli::{
 };
 use sframe_common::{
     arch::{Arch, Machine},
-    rule::{Action, Cfa, Place, Rule, Source, Step},
+    rule::{Action, Cfa, Place, RESULT_REGISTER, Rule, Source, Step},
 };
 
 use super::{
+    code::{Reader, landing},
     expression::{Base, Evaluator, Value},
     normal::{self, UNSUPPORTED},
     source::{WORK_LIMIT, intersection},
     spans::Spans,
     trampolines,
 };
+use crate::elf::Binary;
 
 pub(super) type Bytes<'a> = gimli::EndianSlice<'a, gimli::RunTimeEndian>;
 pub(super) type Fde<'a> = gimli::FrameDescriptionEntry<Bytes<'a>>;
@@ -33,17 +35,19 @@ impl gimli::UnwindContextStorage<usize> for Storage {
 }
 
 /// Flattens the functions of one window.
-pub(super) struct Flattener {
+pub(super) struct Flattener<'b> {
     arch: Arch,
     source: Source,
     window: Range<u64>,
     context: UnwindContext<usize, Storage>,
     work_left: usize,
+    reader: Reader<'b>,
 }
 
-impl Flattener {
-    pub fn new(arch: Arch, source: Source, window: Range<u64>) -> Self {
-        Self { arch, source, window, context: UnwindContext::new_in(), work_left: WORK_LIMIT }
+impl<'b> Flattener<'b> {
+    pub fn new(binary: &'b Binary, arch: Arch, source: Source, window: Range<u64>) -> Self {
+        let (context, reader) = (UnwindContext::new_in(), Reader::new(binary, arch));
+        Self { arch, source, window, context, work_left: WORK_LIMIT, reader }
     }
 
     pub fn spans<'a>(
@@ -58,7 +62,7 @@ impl Flattener {
             return Spans::of(addresses.clone(), Rule { action: Action::Signal, source });
         }
         let mut spans = Spans::default();
-        let mut unread = addresses.clone();
+        let (mut unread, mut may_land) = (addresses.clone(), false);
         if let Some(left) = self.work_left.checked_sub(fde.entry_len() + fde.cie().entry_len()) {
             self.work_left = left;
             let mut table = fde.rows(section, bases, &mut self.context).ok();
@@ -68,6 +72,8 @@ impl Flattener {
                     continue;
                 }
                 unread.start = range.end;
+                // An exception is passed in this register, which no other function saves.
+                may_land |= row.register(gimli::Register(RESULT_REGISTER.into())).is_some();
                 let rule_at = |pc| {
                     let evaluator = Evaluator::new(arch, fde.cie().encoding(), pc);
                     let frame = Frame { arch, section, row, evaluator };
@@ -84,7 +90,16 @@ impl Flattener {
         }
         // Whatever follows an instruction that cannot be read.
         spans.push(unread, Rule { action: UNSUPPORTED, source });
-        spans
+        let mut landing = Spans::default();
+        if may_land {
+            for instruction in landing::instructions(&mut self.reader, addresses) {
+                landing.push(
+                    intersection(&instruction, addresses),
+                    Rule { action: UNSUPPORTED, source },
+                );
+            }
+        }
+        landing.over(spans)
     }
 }
 

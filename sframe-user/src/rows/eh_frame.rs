@@ -143,7 +143,7 @@ impl RuleSource for EhFrame {
 
     fn functions(&self, binary: &Binary, window: &Range<u64>) -> Vec<Function> {
         let Some((frames, found)) = self.search(binary, window) else { return Vec::new() };
-        frames.functions(found, Flattener::new(self.arch, Source::EhFrame, window.clone()))
+        frames.functions(found, Flattener::new(binary, self.arch, Source::EhFrame, window.clone()))
     }
 }
 

@@ -2,9 +2,15 @@
 
 use std::ops::Range;
 
-use sframe_common::rule::{Action, Rule, Source};
+use sframe_common::{
+    arch::Machine,
+    rule::{Action, Cfa, Place, Rule, Source, Step},
+};
 
-use super::code::{Bounds, Code, Reach};
+use super::{
+    code::{Bounds, Code, Flow, Reach, Reader},
+    spans::Spans,
+};
 use crate::elf::{Binary, Role};
 
 pub(super) const RULE: Rule = Rule { action: Action::Root, source: Source::Code };
@@ -29,4 +35,17 @@ pub(super) fn root(
             Some(code.reach(binary, entry, bounds)).filter(|reach| !reach.returns)
         }
     }
+}
+
+/// On arm64, glibc's `_start` ends in a stub through which `main` is called: `nop; b main`, after
+/// the call of `abort`. Its table calls the stub outermost too.
+pub(super) fn stub_for_main(mut reader: Reader, start: &Range<u64>) -> Option<Spans> {
+    let arch = reader.arch;
+    let call = start.end.checked_sub(12).filter(|at| start.contains(at))?;
+    let flows = [0, 4, 8].map(|offset| reader.at(call + offset).map(|it| it.flow));
+    let is_stub = matches!(flows, [Some(Flow::Call(_)), Some(Flow::Next), Some(Flow::Jump(_))]);
+    let (cfa, ra) = (Cfa::Register(arch.sp, 0), Place::Register(arch.ra, 0));
+    let action = Action::Step(Step { cfa, ra, fp: Place::Unchanged, bx: Place::Unknown });
+    (is_stub && arch.machine == Machine::Aarch64)
+        .then(|| Spans::of(call + 4..start.end, Rule { action, ..RULE }))
 }

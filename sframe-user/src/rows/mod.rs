@@ -31,15 +31,18 @@ use sframe_common::{
     rule::{Action, Rule},
 };
 
-pub use self::survey::{Disagreement, Survey};
 use self::{
-    code::{Code, Reach},
+    code::{Code, Reach, Reader},
     debug_frame::DebugFrame,
     eh_frame::EhFrame,
     go::Go,
     sframe::SFrame,
     source::{Function, RuleSource},
     spans::Spans,
+};
+pub use self::{
+    code::{Exit, exit_from},
+    survey::{Disagreement, Survey},
 };
 use crate::{elf::Binary, pclntab};
 
@@ -184,6 +187,8 @@ impl Sources {
         let mut root = Spans::default();
         self.root.code.iter().for_each(|code| root.push(code.clone(), entry::RULE));
         spans = spans.marked(&root);
+        let stub = |start| entry::stub_for_main(Reader::new(binary, self.arch), start);
+        spans = self.root.code.iter().filter_map(stub).fold(spans, |spans, stub| stub.over(spans));
         // This reads the code in order, so the scattered reads below find it in the cache.
         let clone_numbers = self.code.clone_numbers(binary, &window);
         let mut debug_frame = Vec::new();

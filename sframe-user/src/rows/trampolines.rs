@@ -8,13 +8,16 @@ use sframe_common::{
     rule::{Action, Rule, Source},
 };
 
-use super::{source::intersection, spans::Spans};
+use super::{normal::UNSUPPORTED, source::intersection, spans::Spans};
 use crate::elf::Binary;
 
 /// No trampoline is longer. Longer functions are not searched, so most code is never read, and
 /// the signal mark is ignored on them: runtimes such as OCaml's put it on functions that switch
 /// stacks, and those have no signal frame of the kernel's.
 pub(super) const MAX_BYTES: u64 = 32;
+
+/// Real files have one or two, and each costs a search of the symbols.
+const MAX_IN_WINDOW: usize = 16;
 
 /// Whether `address` is just past a trampoline, as the PC is during its system call.
 pub(super) fn ends_at(binary: &Binary, arch: &Arch, address: u64) -> bool {
@@ -63,13 +66,19 @@ pub(super) fn find(
         }
     }
     found.sort_by_key(|trampoline| trampoline.start);
+    found.truncate(MAX_IN_WINDOW);
 
     let mut spans = Spans::default();
-    for mut trampoline in found {
-        // During the system call, the PC is just past it.
-        trampoline.end +=
-            u64::from(functions.iter().all(|function| function.start != trampoline.end));
+    for trampoline in found {
+        let end = trampoline.end;
         spans.push(trampoline, Rule { action: Action::Signal, source: Source::Code });
+        // During the system call, the PC is just past it. If a function without a table starts
+        // there, as in arm64's vDSO, nothing tells which of the two is running.
+        if functions.iter().all(|function| function.start != end) {
+            let is_shared = binary.function_symbols().any(|function| function.start == end);
+            let action = if is_shared { UNSUPPORTED } else { Action::Signal };
+            spans.push(end..end + 1, Rule { action, source: Source::Code });
+        }
     }
     spans
 }

@@ -12,11 +12,14 @@ use axum::{
 use base64::prelude::{BASE64_STANDARD, Engine};
 use subtle::ConstantTimeEq;
 
+use super::peer::Peer;
+use crate::user::Invoker;
+
 const MAX_TOKEN_BYTES: usize = 4096;
 
 #[derive(Clone)]
 pub enum Access {
-    /// Whoever reaches the loopback address under a name that cannot belong to a website.
+    /// Root, our own user and the one who called sudo, under a name that cannot belong to a website.
     Local,
     Token(Token),
     Anyone,
@@ -72,7 +75,15 @@ fn comes_from_another_site(request: &Request) -> bool {
     request.uri().path() != "/" && site.is_some_and(|it| it == "cross-site" || it == "same-site")
 }
 
+async fn is_trusted(peer: Option<Peer>) -> bool {
+    let owner = tokio::task::spawn_blocking(move || peer?.owner()).await.ok().flatten();
+    let trusted =
+        [Some(0), Some(rustix::process::geteuid().as_raw()), Invoker::of_sudo().map(Invoker::uid)];
+    owner.is_some() && trusted.contains(&owner)
+}
+
 pub async fn guard(State(access): State<Access>, request: Request, next: Next) -> Response {
+    let peer = request.extensions().get().copied();
     match access {
         Access::Token(token) if !token.is_in(request.headers()) => {
             let challenge = [(header::WWW_AUTHENTICATE, r#"Basic realm="sframe""#)];
@@ -81,6 +92,11 @@ pub async fn guard(State(access): State<Access>, request: Request, next: Next) -
         }
         Access::Local if !names_this_machine(request.headers()) => {
             let advice = "without a token, the agent answers only as localhost or an IP address\n";
+            (StatusCode::FORBIDDEN, advice).into_response()
+        }
+        Access::Local if !is_trusted(peer).await => {
+            let advice = "without a token, the agent answers only root, its own user and the user \
+                who called sudo: start it with --listen-token-file FILE, and give that token\n";
             (StatusCode::FORBIDDEN, advice).into_response()
         }
         _ if comes_from_another_site(&request) => {

@@ -25,7 +25,7 @@ use tokio::{
     time,
 };
 
-use super::routes::MAX_CAPTURE;
+use super::{peer::Peer, routes::MAX_CAPTURE};
 
 const MAX_CONNECTIONS: usize = 64;
 const MAX_HEADER_BYTES: usize = 32 << 10;
@@ -68,7 +68,9 @@ pub async fn serve(listener: TcpListener, router: Router) {
 
 async fn answer(stream: TcpStream, router: Router, has_asked: Arc<AtomicBool>) {
     let router = TowerToHyperService::new(router);
-    let service = service_fn(|request| {
+    let (Ok(theirs), Ok(ours)) = (stream.peer_addr(), stream.local_addr()) else { return };
+    let service = service_fn(|mut request: hyper::Request<_>| {
+        request.extensions_mut().insert(Peer { theirs, ours });
         has_asked.store(true, Relaxed);
         router.call(request)
     });

@@ -35,7 +35,7 @@ pub fn encode(sources: &Sources) -> Result<String> {
     all.counter("sframe_store_damaged_files", "Stored files found damaged", store.damaged());
     all.pushing(&sources.push);
 
-    all.gauge("sframe_healthy", "1 while sampling goes on", status.is_healthy.into());
+    all.gauge("sframe_healthy", "1 while samples reach the store", status.fault.is_none().into());
     if let Some(pods) = &sources.pods {
         let is_up = pods.is_connected().into();
         all.gauge("sframe_kubernetes_connected", "1 while the watch on pods is up", is_up);

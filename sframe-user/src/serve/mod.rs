@@ -6,6 +6,7 @@ mod download;
 mod flame;
 mod labels;
 mod metrics;
+mod peer;
 mod routes;
 mod selection;
 mod view;

@@ -95,11 +95,10 @@ async fn restrict(mut response: Response) -> Response {
     response
 }
 
-async fn health(State(shared): State<Arc<Shared>>) -> (StatusCode, &'static str) {
-    if shared.sources.agent.status().is_healthy {
-        (StatusCode::OK, "ok\n")
-    } else {
-        (StatusCode::SERVICE_UNAVAILABLE, "sampling has stalled\n")
+async fn health(State(shared): State<Arc<Shared>>) -> (StatusCode, String) {
+    match shared.sources.agent.status().fault {
+        None => (StatusCode::OK, "ok\n".to_owned()),
+        Some(fault) => (StatusCode::SERVICE_UNAVAILABLE, format!("{fault}\n")),
     }
 }
 

@@ -47,8 +47,12 @@ impl Selection {
         }
         let until =
             store::parse_end(until, since).map_err(|why| format!("until {until:?}: {why}"))?;
-        let since = since.or(until.checked_sub(DEFAULT_RANGE)).filter(|since| *since < until);
-        Ok(Self { since: since.ok_or("the range must start before it ends")?, until, wanted })
+        let since = since.or(until.checked_sub(DEFAULT_RANGE)).unwrap_or(until);
+        if since >= until {
+            let range = store::describe_range(Some(since), Some(until));
+            return Err(format!("the range must start before it ends, but it runs {range}"));
+        }
+        Ok(Self { since, until, wanted })
     }
 
     fn overlaps(&self, entry: &Entry) -> bool {

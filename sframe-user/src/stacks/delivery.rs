@@ -3,8 +3,12 @@
 use std::time::Duration;
 
 use foldhash::HashMap;
+use sframe_common::{
+    record::{Origin, Resumed},
+    stop::Stop,
+};
 
-use super::{OwnedSample, Sample, Stats, Trigger, stats::FrameCounts};
+use super::{OwnedSample, Sample, Sink, Stats, Taken, Trigger, stats::FrameCounts};
 
 /// Bounds the ends of waits that are kept for a start that may yet come.
 const MAX_EARLY_ENDS: usize = 1 << 16;
@@ -27,17 +31,17 @@ pub struct Effort {
     pub kernel_frames: u64,
 }
 
-pub struct Delivery<Sink> {
+pub struct Delivery<S> {
     pub stats: Stats,
-    sink: Sink,
+    pub sink: S,
     policy: Policy,
     waiting: HashMap<u32, (OwnedSample, Effort)>,
     /// A snapshot's samples come late, perhaps after their waits have ended.
-    early_ends: HashMap<u32, u64>,
+    early_ends: HashMap<u32, Resumed>,
 }
 
-impl<Sink: FnMut(&Sample)> Delivery<Sink> {
-    pub fn new(policy: Policy, sink: Sink) -> Self {
+impl<S: Sink> Delivery<S> {
+    pub fn new(policy: Policy, sink: S) -> Self {
         Self {
             stats: Stats::default(),
             sink,
@@ -61,27 +65,50 @@ impl<Sink: FnMut(&Sample)> Delivery<Sink> {
     fn begin_wait(&mut self, sample: OwnedSample, effort: Effort) {
         let tid = sample.tid;
         match self.early_ends.remove(&tid) {
-            Some(end) if end >= sample.time => self.close(sample, &effort, end),
+            Some(end) if (end.began..=end.origin.time).contains(&sample.time) => {
+                self.close(sample, &effort, end.origin.time);
+            }
             // A snapshot has found a wait that we saw begin.
             _ if sample.is_snapshot && self.waiting.contains_key(&tid) => {}
-            // If there is an earlier wait, its end was lost.
-            _ => self.stats.lost += u64::from(self.waiting.insert(tid, (sample, effort)).is_some()),
+            _ => {
+                if let Some((earlier, _)) = self.waiting.insert(tid, (sample, effort)) {
+                    self.lose(&earlier);
+                }
+            }
         }
     }
 
-    pub fn end_wait(&mut self, tid: u32, time: u64) {
-        if let Some((sample, effort)) = self.waiting.remove(&tid) {
-            self.close(sample, &effort, time);
-        } else if self.early_ends.len() < MAX_EARLY_ENDS {
-            self.early_ends.entry(tid).or_insert(time);
+    pub fn end_wait(&mut self, end: Resumed) {
+        match self.waiting.remove(&end.origin.tid) {
+            Some((sample, effort)) if end.began <= sample.time => {
+                self.close(sample, &effort, end.origin.time);
+            }
+            // This is the end of a later wait, whose sample was lost too.
+            Some((earlier, _)) => self.lose(&earlier),
+            None if self.early_ends.len() < MAX_EARLY_ENDS => {
+                self.early_ends.entry(end.origin.tid).or_insert(end);
+            }
+            None => {}
         }
     }
 
-    /// Ends the waits that outlast the run.
-    pub fn end_all_waits(&mut self, time: u64) {
-        for (sample, effort) in std::mem::take(&mut self.waiting).into_values() {
-            self.close(sample, &effort, time);
+    /// Ends the waits that outlast the run. `going_on` are the kernel's: any other has ended unheard.
+    pub fn end_all_waits(&mut self, time: u64, going_on: &[Origin]) {
+        for began in going_on {
+            if self.waiting.contains_key(&began.tid) {
+                self.end_wait(Resumed {
+                    kind: 0,
+                    origin: Origin { time, ..*began },
+                    began: began.time,
+                });
+            }
         }
+        std::mem::take(&mut self.waiting).values().for_each(|(sample, _)| self.lose(sample));
+    }
+
+    /// A wait of unknown length adds no time. One that a snapshot found may have been counted whole.
+    fn lose(&mut self, sample: &OwnedSample) {
+        self.stats.lost += u64::from(!sample.is_snapshot);
     }
 
     fn close(&mut self, mut sample: OwnedSample, effort: &Effort, end: u64) {
@@ -94,8 +121,59 @@ impl<Sink: FnMut(&Sample)> Delivery<Sink> {
 
     fn pass_on(&mut self, sample: &Sample, effort: &Effort) {
         if self.policy.limit.is_none_or(|limit| self.stats.samples < limit) {
-            self.stats.count_sample(sample, effort);
-            (self.sink)(sample);
+            let stop = match self.sink.take(sample) {
+                Taken::Whole => sample.stop,
+                Taken::Shortened => Some(Stop::MemoryLimit),
+            };
+            self.stats.count_sample(sample, stop, effort);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Arc, mpsc};
+
+    use super::*;
+
+    /// Each step is a wait's start, or its start and end. Gives the lengths, and the count of losses.
+    fn run(steps: &[(u64, Option<u64>)], going_on: Option<u64>) -> (Vec<i64>, u64) {
+        let (sender, lengths) = mpsc::channel();
+        let policy = Policy { min_wait: Some(Duration::ZERO), ..Policy::default() };
+        let mut delivery = Delivery::new(policy, move |it: &Sample| sender.send(it.value).unwrap());
+        let origin = |time| Origin { time, pid: 1, tid: 2 };
+        for &(began, end) in steps {
+            if let Some(end) = end {
+                delivery.end_wait(Resumed { kind: 0, origin: origin(end), began });
+                continue;
+            }
+            let sample = Sample {
+                time: began,
+                trigger: Trigger::Blocked,
+                value: 0,
+                is_snapshot: false,
+                finished_in_userspace: false,
+                pid: 1,
+                tid: 2,
+                process_name: b"",
+                thread_name: b"",
+                placement: &Arc::default(),
+                frames: &[],
+                stop: None,
+            };
+            delivery.accept(&sample, Effort::default());
+        }
+        delivery.end_all_waits(1000, going_on.map(origin).as_slice());
+        (lengths.try_iter().collect(), delivery.stats.lost)
+    }
+
+    #[test]
+    fn a_lost_record_invents_no_time() {
+        assert_eq!(run(&[(10, None), (10, Some(15)), (20, None)], Some(20)), (vec![5, 980], 0));
+        // The end, before the thread's exit; the end and the next start; the end, before another wait.
+        assert_eq!(run(&[(10, None)], None), (vec![], 1));
+        assert_eq!(run(&[(10, None), (500, Some(600))], None), (vec![], 1));
+        assert_eq!(run(&[(10, None)], Some(500)), (vec![], 1));
+        assert_eq!(run(&[(10, None), (20, None), (20, Some(27))], None), (vec![7], 1));
     }
 }

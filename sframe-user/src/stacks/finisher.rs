@@ -27,9 +27,10 @@ pub fn finish(
                 Stop::BadReturnAddress
             });
         };
-        frames.push(cursor.frame(&rule));
         target.ran_out = false;
-        match cursor.step(&HOST, &rule, &mut target) {
+        let (frame, status) = cursor.leave(&HOST, &rule, &mut target);
+        frames.push(frame);
+        match status {
             Status::WALKING => {}
             Status::COMPLETE => return None,
             _ if target.ran_out => return Some(Stop::StackCopyShort),

@@ -2,15 +2,20 @@
 
 mod delivery;
 mod finisher;
+mod guesses;
 #[cfg(test)]
 mod oracle;
 mod pager;
 mod profiler;
 mod sample;
+mod sink;
 mod stats;
+#[cfg(test)]
+mod tests;
 mod worker;
 
 pub use delivery::Policy;
 pub use profiler::Profiler;
 pub use sample::{Frame, OwnedSample, Sample, Trigger};
+pub use sink::{Sink, Taken};
 pub use stats::Stats;

@@ -12,7 +12,7 @@ use sframe_common::{
     stop::Stop,
 };
 
-use crate::{kernel::PageStore, process::Image};
+use crate::{kernel::PageStore, patience, process::Image};
 
 /// Each page that a sample needs earns its file this many more. A file's cost so follows its hot
 /// code, and a file that is hot all over is soon whole.
@@ -34,23 +34,33 @@ impl Pager {
         Self { store, wanted: VecDeque::new(), disagreements: 0 }
     }
 
+    pub fn has_page(&self, image: &Image, address: u64) -> bool {
+        self.store.contains(key_of(image, address))
+    }
+
     /// The rule at one of the file's own addresses.
     pub fn rule(&mut self, image: &Arc<Image>, address: u64) -> PackedRule {
-        let key = PageKey { table: image.table, page: (address / PAGE_BYTES) as u32 };
+        let key = key_of(image, address);
         let was_missing_and_quick = !self.store.contains(key) && self.load(image, key);
         if was_missing_and_quick && self.store.has_room_to_spare() {
             self.wanted.extend(std::iter::repeat_n((Arc::downgrade(image), key.page), PAGES_AHEAD));
         }
-        self.store.rule(key, address as u16).unwrap_or(PackedRule::stop(Stop::NoUnwindInfo as u8))
+        self.store.rule(key, address as u16).unwrap_or(PackedRule::stop(Stop::UnreadableFile as u8))
     }
 
-    /// False if the page was slow to make, as code without tables is.
-    fn load(&mut self, image: &Image, key: PageKey) -> bool {
-        let started = Instant::now();
-        let page = image.tables.page(key.page);
+    /// False if the page could not be made, or was slow to make, as code without tables is.
+    fn load(&mut self, image: &Arc<Image>, key: PageKey) -> bool {
+        let (started, theirs) = (Instant::now(), Arc::clone(image));
+        let flatten = move || {
+            let page = theirs.file().while_unchanged(|| Some(theirs.tables.page(key.page)));
+            theirs.file().release_pages();
+            page
+        };
+        let Some(Some(page)) = patience::attempt(image.file().subject(), flatten) else {
+            return false;
+        };
         self.disagreements += u64::from(page.disagreements);
         self.store.insert(key, &page.rows);
-        image.tables.binary().release_pages();
         started.elapsed() < SLOW_PAGE
     }
 
@@ -78,4 +88,8 @@ impl Pager {
         }
         true
     }
+}
+
+fn key_of(image: &Image, address: u64) -> PageKey {
+    PageKey { table: image.table, page: (address / PAGE_BYTES) as u32 }
 }

@@ -1,12 +1,9 @@
 //! A running profiler.
 
 use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
+    sync::{Arc, OnceLock},
     thread::{self, JoinHandle},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Result, anyhow};
@@ -15,8 +12,14 @@ use rustix::process::{Resource, Rlimit};
 
 use sframe_common::{config::Probe, record::trigger};
 
-use super::{Policy, Sample, Stats, delivery::Delivery, pager::Pager, worker::Worker};
+use super::{
+    Policy, Sink, Stats,
+    delivery::Delivery,
+    pager::Pager,
+    worker::{Shared, Worker},
+};
 use crate::{
+    clock,
     kernel::{
         self, Counter, Kernel, Needs, Point, ProcessMap, Programs, Reach, Scope, Settings,
         events::Events,
@@ -28,19 +31,13 @@ pub struct Profiler {
     events: Events,
     programs: Programs,
     processes: ProcessMap,
-    stats: Arc<Mutex<Stats>>,
-    /// When sampling stopped.
-    end: Arc<AtomicU64>,
+    shared: Arc<Shared>,
     worker: Option<JoinHandle<()>>,
 }
 
 impl Profiler {
     /// Samples every CPU once a `period`, and calls `sink` with each stack, on another thread.
-    pub fn start(
-        settings: &Settings,
-        period: Duration,
-        sink: impl FnMut(&Sample) + Send + 'static,
-    ) -> Result<Self> {
+    pub fn start(settings: &Settings, period: Duration, sink: impl Sink) -> Result<Self> {
         let mut profiler = Self::load(settings, Needs::default(), Policy::default(), sink)?;
         profiler.sample_on(Counter::clock(period))?;
         Ok(profiler)
@@ -51,13 +48,14 @@ impl Profiler {
         settings: &Settings,
         needs: Needs,
         policy: Policy,
-        sink: impl FnMut(&Sample) + Send + 'static,
+        sink: impl Sink,
     ) -> Result<Self> {
         let Kernel { programs, events, pages, processes } = Kernel::load(settings, needs)?;
         if let Scope::Processes(roots) = &settings.scope {
             process::enlist(roots, &processes)?;
         }
-        let tracker = Tracker::new(settings.scope.clone(), events.stream(), processes.clone());
+        let stream = events.stream();
+        let tracker = Tracker::new(settings.scope.clone(), stream.clone(), processes.clone());
         let (rescued, mappings, known) =
             (tracker.files.rescued.clone(), events.delayed_mappings(), processes.clone());
         let is_everyone = matches!(settings.scope, Scope::All);
@@ -66,19 +64,19 @@ impl Profiler {
             rescued.collect(mappings, |pid| is_everyone || known.contains(pid));
         })?;
         let worker = Worker::new(
-            events.stream(),
+            stream,
             tracker,
             Pager::new(pages),
             programs.signature_mask(),
             Delivery::new(policy, sink),
         );
-        let stats = Arc::new(Mutex::new(Stats::default()));
-        let end = Arc::new(AtomicU64::new(0));
-        let shared = (Arc::clone(&stats), Arc::clone(&end));
+        let (stats, advanced) = (Mutex::default(), Mutex::new(Instant::now()));
+        let shared = Arc::new(Shared { stats, advanced, end: OnceLock::new() });
+        let theirs = Arc::clone(&shared);
         let worker = thread::Builder::new()
             .name("sframe-stacks".into())
-            .spawn(move || worker.run(&shared.0, &shared.1))?;
-        Ok(Self { events, programs, processes, stats, end, worker: Some(worker) })
+            .spawn(move || worker.run(&theirs))?;
+        Ok(Self { events, programs, processes, shared, worker: Some(worker) })
     }
 
     pub fn sample_on(&mut self, counter: Counter) -> Result<()> {
@@ -105,7 +103,7 @@ impl Profiler {
         self.processes.pids()
     }
 
-    /// Lifts the limit on open files, since every mapped file stays open. Returns the old limit,
+    /// Lifts the limit on open files, since mapped files can take one each. Returns the old limit,
     /// which a launched command should get.
     pub fn allow_many_files() -> Rlimit {
         let before = rustix::process::getrlimit(Resource::Nofile);
@@ -126,9 +124,14 @@ impl Profiler {
         self.worker.as_ref().is_some_and(JoinHandle::is_finished)
     }
 
+    /// For how long no stacks have come, and no word that there are none.
+    pub fn stalled_for(&self) -> Duration {
+        self.shared.advanced.lock().elapsed()
+    }
+
     pub fn stats(&self) -> Stats {
         let counters = self.programs.counters();
-        let stats = self.stats.lock().clone();
+        let stats = self.shared.stats.lock().clone();
         Stats {
             lost: stats.lost + counters.lost + self.events.dropped_samples(),
             untracked_processes: counters.untracked_processes,
@@ -139,8 +142,9 @@ impl Profiler {
 
     /// Stops sampling, and waits until the sink has had every sample and has been dropped.
     pub fn stop(&mut self) -> Result<Stats> {
-        self.end.store(kernel::now(), Ordering::Release);
+        let end = clock::now();
         self.programs.detach();
+        self.shared.end.get_or_init(|| (end, self.programs.waiting()));
         self.events.stop();
         if let Some(worker) = self.worker.take() {
             worker.join().map_err(|_| anyhow!("the thread that finishes stacks has failed"))?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
-use sframe_common::rule::Source;
+use sframe_common::{rule::Source, stop::Stop};
 
 use super::{Sample, delivery::Effort};
 
@@ -24,19 +24,19 @@ pub struct Stats {
     pub evicted_pages: u64,
     /// Functions whose SFrame rows `.eh_frame` overruled.
     pub sframe_disagreements: u64,
-    /// How often process events were lost, and all mappings read anew.
+    /// How often process events were lost, and all mappings checked.
     pub resynchronisations: u64,
     /// New processes that the kernel's process map had no room for.
     pub untracked_processes: u64,
 }
 
 impl Stats {
-    pub(super) fn count_sample(&mut self, sample: &Sample, effort: &Effort) {
+    pub(super) fn count_sample(&mut self, sample: &Sample, stop: Option<Stop>, effort: &Effort) {
         self.frames.0.iter_mut().zip(effort.frames.0).for_each(|(total, more)| *total += more);
         self.kernel_frames += effort.kernel_frames;
         self.finished_in_userspace += u64::from(sample.finished_in_userspace);
         self.samples += 1;
-        match sample.stop {
+        match stop {
             None => self.complete += 1,
             Some(stop) => *self.stops.entry(stop.name()).or_default() += 1,
         }

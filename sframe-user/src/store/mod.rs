@@ -22,9 +22,13 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     entry::Entry,
     folder::check_format,
-    time::{parse_end, parse_time},
+    time::{describe_range, parse_end, parse_time},
 };
-use crate::{input, output, profile::Profile};
+use crate::{
+    input,
+    output::{self, Format},
+    profile::Profile,
+};
 use folder::Folder;
 
 #[derive(Clone, Copy)]
@@ -45,7 +49,8 @@ pub struct Bookmark {
 }
 
 pub struct Store {
-    folder: Option<Folder>,
+    /// It is replaced if it is removed or moved away.
+    folder: Mutex<Option<Arc<Folder>>>,
     retention: Retention,
     index: Mutex<Index>,
     subscribers: Mutex<Vec<Box<dyn Fn() + Send + Sync>>>,
@@ -94,16 +99,42 @@ impl Store {
             .transpose()?;
         // New entries must come after every bookmark, even if the clock has gone back.
         index.last_id = index.bookmarks.values().map(|it| it.done).fold(index.last_id, u64::max);
+        let folder = Mutex::new(folder.map(Arc::new));
         Ok(Self { folder, retention, index: Mutex::new(index), subscribers: Mutex::default() })
+    }
+
+    fn folder(&self) -> Option<Arc<Folder>> {
+        self.folder.lock().clone()
+    }
+
+    /// Makes the folder anew if it is gone, and forgets the files that went with it.
+    fn renew_folder(&self) -> Result<()> {
+        let Some(folder) = self.folder().and_then(|it| it.successor()).transpose()? else {
+            return Ok(());
+        };
+        log::warn!("the store's folder was removed or moved: starting afresh at its path");
+        let (entries, mut index) = (folder.entries()?, self.index.lock());
+        for id in Vec::from_iter(index.entries.keys().copied()) {
+            if !index.held.contains_key(&id) {
+                index.remove(id);
+            }
+        }
+        entries.into_iter().for_each(|entry| index.insert(entry));
+        let bookmarks = index.bookmarks.clone();
+        drop(index);
+        bookmarks.iter().for_each(|(name, bookmark)| folder.save_bookmark(name, *bookmark));
+        *self.folder.lock() = Some(Arc::new(folder));
+        Ok(())
     }
 
     /// If the folder refuses the profile, this fails, and readers still get it from memory.
     pub fn append(&self, profile: &Profile) -> Result<()> {
-        let content = output::pprof::encode(profile)?;
+        let content = output::encode(profile, Format::Pprof)?;
+        let renewed = self.renew_folder();
         let entry = Entry::new(self.index.lock().last_id, profile, content.len() as u64);
         // Before the write, which may need the space.
         self.drop_old(entry.bytes);
-        let written = self.folder.as_ref().map(|folder| folder.write(&entry, &content));
+        let written = self.folder().map(|it| renewed.and_then(|()| it.write(&entry, &content)));
         {
             let mut index = self.index.lock();
             index.insert(entry);
@@ -122,16 +153,17 @@ impl Store {
     }
 
     fn drop_old(&self, coming_bytes: u64) {
+        let folder = self.folder();
         let next_to_go = || {
             let index = self.index.lock();
             let is_full = index.bytes - index.held_bytes + coming_bytes > self.retention.disk_bytes;
             let (_, oldest) = index.entries.first_key_value()?;
             let age = SystemTime::now().duration_since(oldest.end()).unwrap_or_default();
-            (age > self.retention.age || is_full && self.folder.is_some()).then_some(oldest.id)
+            (age > self.retention.age || is_full && folder.is_some()).then_some(oldest.id)
         };
         while let Some(id) = next_to_go() {
             let entry = self.index.lock().remove(id);
-            if let Some((folder, entry)) = self.folder.as_ref().zip(entry) {
+            if let Some((folder, entry)) = folder.as_ref().zip(entry) {
                 folder.remove(&entry);
             }
         }
@@ -157,16 +189,16 @@ impl Store {
     /// `None` if the entry has been dropped. A damaged one is reported here, once.
     pub fn read(&self, entry: &Entry) -> Result<Option<Profile>> {
         let held = self.index.lock().held.get(&entry.id).cloned();
-        let content = match (held, &self.folder) {
-            (Some(content), _) => Ok(content.to_vec()),
-            (None, Some(folder)) => folder.read(entry),
+        let profile = match (held, self.folder().map(|folder| folder.open_entry(entry))) {
+            (Some(content), _) => input::read_pprof(&content[..]),
+            (None, Some(Err(error))) if error.kind() == ErrorKind::NotFound => {
+                self.index.lock().remove(entry.id);
+                return Ok(None);
+            }
+            (None, Some(file)) => file.map_err(Into::into).and_then(input::read_pprof),
             (None, None) => return Ok(None),
         };
-        if content.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
-            self.index.lock().remove(entry.id);
-            return Ok(None);
-        }
-        let profile = content.map_err(Into::into).and_then(|content| input::read_pprof(&content));
+        let profile = profile.map(without_kernel_addresses);
         profile.with_context(|| format!("cannot read {}", entry.file_name())).map(Some).inspect_err(
             |error| {
                 if self.index.lock().damaged.insert(entry.id) {
@@ -193,8 +225,15 @@ impl Store {
     /// `name` becomes part of a file's name.
     pub fn set_bookmark(&self, name: &str, bookmark: Bookmark) {
         self.index.lock().bookmarks.insert(name.to_owned(), bookmark);
-        if let Some(folder) = &self.folder {
+        if let Some(folder) = self.folder() {
             folder.save_bookmark(name, bookmark);
         }
     }
+}
+
+/// Format 1 allows addresses in place of offsets, and those must not leave this machine.
+fn without_kernel_addresses(mut profile: Profile) -> Profile {
+    let in_the_kernel = profile.locations.iter_mut().filter(|it| it.address.leading_ones() > 0);
+    in_the_kernel.for_each(|location| location.address = 0);
+    profile
 }

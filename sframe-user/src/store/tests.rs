@@ -50,7 +50,7 @@ fn entries_and_bookmarks_outlast_the_agent_and_a_clock_that_goes_back() {
 fn the_oldest_go_first_and_strangers_stay() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("mine.pb.gz"), "x").unwrap();
-    let size = output::pprof::encode(&aged(0)).unwrap().len() as u64;
+    let size = output::encode(&aged(0), Format::Pprof).unwrap().len() as u64;
     let two = size * 5 / 2;
     for (path, retention, kept) in [
         (Some(folder.path().join("age")), ROOMY, &[3, 2, 1][..]),
@@ -103,14 +103,23 @@ fn times_are_read_as_people_type_them() {
         ("yesterday", "29 23:00"),
         ("Yesterday at 03:10", "30 02:10"),
         ("2025-01-02", "01 23:00"),
+        ("20250102", "01 23:00"),
+        ("202501020930", "02 08:30"),
     ] {
         assert_eq!(read(text, None).as_deref(), Ok(time), "{text}");
     }
     let start = time::parse("09:50", &now, None).ok();
     assert_eq!(read("10:10", start).as_deref(), Ok("31 09:10"));
+    // A reversed range stays reversed, for its reader to refuse. A night does not.
+    assert_eq!(read("09:49", start).as_deref(), Ok("31 08:49"));
+    assert_eq!(read("02:00", time::parse("23:00", &now, None).ok()).as_deref(), Ok("31 01:00"));
     for (text, cause) in [
         ("01/02/2025", "either way round"),
         ("2024-10-27 02:30", "clocks change"),
+        ("1347", "time of day or an age"),
+        ("13.47", "time of day or an age"),
+        ("13:47-13:48", "a range"),
+        ("9:00 - 9:30", "a range"),
         ("soon", "give an age"),
         ("", "give an age"),
         ("1e300", "give an age"),

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use jiff::{
-    Timestamp, ToSpan as _, Zoned,
+    SignedDuration, Timestamp, ToSpan as _, Zoned,
     civil::{Date, Time},
     fmt::strtime,
     tz::{Offset, TimeZone},
@@ -19,9 +19,19 @@ pub fn parse_time(text: &str) -> Result<SystemTime, String> {
     parse(text, &Zoned::now(), None)
 }
 
-/// As [`parse_time`], but a time without a date is the first such after `start`.
+/// As [`parse_time`], but a time without a date is on the day of `start`, or the morning after.
 pub fn parse_end(text: &str, start: Option<SystemTime>) -> Result<SystemTime, String> {
     parse(text, &Zoned::now(), start)
+}
+
+/// In the local zone.
+pub fn describe_range(since: Option<SystemTime>, until: Option<SystemTime>) -> String {
+    let end = |word: &str, time: Option<SystemTime>| {
+        let time = Timestamp::try_from(time?).ok()?.to_zoned(TimeZone::system());
+        Some(format!("{word} {}", time.strftime("%F %T %Z")))
+    };
+    let ends = [end("from", since), end(if since.is_some() { "to" } else { "up to" }, until)];
+    ends.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
 pub(super) fn parse(
@@ -30,6 +40,10 @@ pub(super) fn parse(
     start: Option<SystemTime>,
 ) -> Result<SystemTime, String> {
     let text = text.trim();
+    check_plain(text)?;
+    if let Some(spelt_out) = without_separators(text) {
+        return civil(&spelt_out, now, start).map(Into::into);
+    }
     if let Some(time) = relative(text, now.timestamp().into()) {
         return Ok(time);
     }
@@ -44,6 +58,54 @@ pub(super) fn parse(
         Some(time) => Ok(time.into()),
         None => civil(&text.to_lowercase(), now, start).map(Into::into),
     }
+}
+
+/// Refuses what would be read as an age or a zone, but looks like a time of day or a range.
+fn check_plain(text: &str) -> Result<(), String> {
+    let is_number = !text.is_empty() && text.bytes().all(|it| it.is_ascii_digit() || it == b'.');
+    let digits = text.replace('.', "");
+    let reads_as = |format, padded: &str| Time::strptime(format, padded).is_ok();
+    // People count ages in whole minutes: 300, 900, 172800.
+    let is_round = || digits.parse::<u32>().is_ok_and(|it| it % 60 == 0) && !text.starts_with('0');
+    let is_time_of_day = match (text.matches('.').count(), digits.len()) {
+        (0, 3 | 4) => {
+            reads_as("%H%M", &format!("{digits:0>4}")) && (digits.len() == 4 || !is_round())
+        }
+        (0, 5 | 6) => reads_as("%H%M%S", &format!("{digits:0>6}")) && !is_round(),
+        (1, _) => reads_as("%H.%M", text),
+        _ => false,
+    };
+    if is_number && is_time_of_day {
+        return Err(format!(
+            "it could be a time of day or an age in seconds: write it as in 13:47, or as {text}s"
+        ));
+    }
+
+    let lower = text.to_lowercase();
+    let Some((start, end)) = lower.rsplit_once(['-', '–']) else { return Ok(()) };
+    let start = start.trim_end();
+    let last_word = start.rsplit([' ', 't']).next().unwrap_or(start);
+    let (Some(first), Some(last)) = (clock(last_word), clock(end)) else { return Ok(()) };
+    let is_by_a_program = last_word.len() > end.len() || start.ends_with(&format!("t{last_word}"));
+    let is_zone = end.len() == 5 && last <= Time::constant(12, 0, 0, 0) && last.minute() % 30 == 0;
+    if is_zone && (is_by_a_program || last <= first) {
+        return Ok(());
+    }
+    Err("it looks like a range: give its start and its end separately. \
+         For a zone, leave out the colon, as in 03:00-0500"
+        .to_owned())
+}
+
+/// Spells out `20250131`, `202501310900` and `20250131090000`. As ages or as Unix times they would
+/// be absurd.
+fn without_separators(text: &str) -> Option<String> {
+    let is_recent = text.starts_with("20") && text.bytes().all(|digit| digit.is_ascii_digit());
+    let padded =
+        (is_recent && [8, 12, 14].contains(&text.len())).then(|| format!("{text:0<14}"))?;
+    let [year, month, day, hour, minute, second] =
+        [0..4, 4..6, 6..8, 8..10, 10..12, 12..14].map(|digits| &padded[digits]);
+    let time = if text.len() > 8 { format!(" {hour}:{minute}:{second}") } else { String::new() };
+    Some(format!("{year}-{month}-{day}{time}"))
 }
 
 fn relative(text: &str, now: SystemTime) -> Option<SystemTime> {
@@ -104,7 +166,13 @@ fn civil(text: &str, now: &Zoned, start: Option<SystemTime>) -> Result<Timestamp
             let clock = clock(text).ok_or(ADVICE)?;
             let start = start.and_then(|start| Timestamp::try_from(start).ok());
             let day = match start.map(|start| start.to_zoned(zone.clone())) {
-                Some(start) => start.date().saturating_add(i32::from(clock < start.time()).days()),
+                Some(start) => {
+                    // A little before the start is a slip, and no night of nearly a whole day.
+                    let is_over = start.date() < now.date();
+                    let least = SignedDuration::from_hours(if is_over { 6 } else { 12 });
+                    let is_overnight = start.time().duration_since(clock) >= least;
+                    start.date().saturating_add(i32::from(is_overnight).days())
+                }
                 None => now.date().saturating_sub(i32::from(clock > now.time()).days()),
             };
             at(day, clock)

@@ -4,7 +4,7 @@ use std::{
     collections::VecDeque,
     sync::{
         Arc,
-        mpsc::{self, Receiver, RecvTimeoutError, Sender},
+        mpsc::{self, Receiver, Sender},
     },
     thread::{self, JoinHandle},
     time::Duration,
@@ -13,28 +13,40 @@ use std::{
 use anyhow::{Result, anyhow};
 use parking_lot::Mutex;
 
-use crate::profile::{Merger, Profile, Slicer};
+use crate::profile::{Merger, Profile, Rhythm, Room, Slice, Slicer};
 
 const REFRESH: Duration = Duration::from_secs(1);
+const FINEST: Duration = Duration::from_millis(10);
 
 type Latest = Arc<Mutex<Option<Profile>>>;
+
+#[derive(PartialEq, Eq)]
+enum Step {
+    Next,
+    Last,
+}
 
 /// Works on its own thread: a large file's names can take seconds, and keys must not wait.
 pub struct Window {
     latest: Latest,
-    /// Dropping it ends the thread.
-    running: Sender<()>,
+    steps: Sender<Step>,
     thread: JoinHandle<Result<Profile>>,
 }
 
 impl Window {
-    pub fn start(slicer: Slicer, length: Duration) -> Result<Self> {
-        let (running, stop) = mpsc::channel();
+    pub fn start(slicer: Slicer, length: Duration, room: Room) -> Result<Self> {
+        let (steps, received) = mpsc::channel();
+        let on_cut = steps.clone();
+        slicer.keep_to(Rhythm {
+            interval: REFRESH.min(length.max(FINEST)),
+            max_bytes: room.bytes / 8,
+            on_cut: Box::new(move || drop(on_cut.send(Step::Next))),
+        });
         let latest = Latest::default();
         let published = Arc::clone(&latest);
         let thread = thread::Builder::new().name("sframe-names".into());
-        let thread = thread.spawn(move || slide(slicer, length, &stop, &published))?;
-        Ok(Self { latest, running, thread })
+        let thread = thread.spawn(move || slide(slicer, length, &room, &received, &published))?;
+        Ok(Self { latest, steps, thread })
     }
 
     /// The window's samples, if they have changed since the last call.
@@ -48,30 +60,47 @@ impl Window {
 
     /// The window up to now.
     pub fn finish(self) -> Result<Profile> {
-        drop(self.running);
+        let _failed = self.steps.send(Step::Last);
         self.thread.join().map_err(|_| anyhow!("the thread that names frames has failed"))?
     }
 }
 
-/// Keeps the newest slices, and publishes their sum.
+/// Keeps the newest slices, and publishes their sum. The window shrinks rather than fill the room.
 fn slide(
     mut slicer: Slicer,
     length: Duration,
-    stop: &Receiver<()>,
+    room: &Room,
+    steps: &Receiver<Step>,
     latest: &Latest,
 ) -> Result<Profile> {
-    let mut slices = VecDeque::new();
+    let mut slices = VecDeque::<Slice>::new();
+    let mut unpublished = Duration::ZERO;
     loop {
-        let is_last = stop.recv_timeout(REFRESH) == Err(RecvTimeoutError::Disconnected);
-        slices.push_back(slicer.cut());
-        while slices.iter().skip(1).map(|it| it.duration).sum::<Duration>() >= length {
-            slices.pop_front();
-        }
-        let mut sum = Merger::like(&slices[0]);
-        slices.iter().try_for_each(|slice| sum.add(slice))?;
+        let is_last = steps.recv() != Ok(Step::Next);
         if is_last {
-            return Ok(sum.finish());
+            slicer.cut();
         }
-        *latest.lock() = Some(sum.finish());
+        while let Some(slice) = slicer.next_slice() {
+            unpublished += slice.profile.duration;
+            slices.push_back(slice);
+            let is_too_long = |slices: &VecDeque<Slice>| {
+                slices.iter().skip(1).map(|it| it.profile.duration).sum::<Duration>() >= length
+            };
+            while slices.len() > 1 && (is_too_long(&slices) || room.has_used(4)) {
+                slices.pop_front();
+            }
+            if !is_last {
+                break;
+            }
+        }
+        if is_last || unpublished >= REFRESH {
+            unpublished = Duration::ZERO;
+            let mut sum = Merger::like(&slices[0].profile);
+            slices.iter().try_for_each(|slice| sum.add(&slice.profile))?;
+            if is_last {
+                return Ok(sum.finish());
+            }
+            *latest.lock() = Some(sum.finish());
+        }
     }
 }

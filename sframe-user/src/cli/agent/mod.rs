@@ -46,7 +46,7 @@ pub struct Arguments {
     #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
     label: Vec<(String, String)>,
     /// For maps, caches and queues together. Detail is shed to stay below it
-    #[arg(long, value_name = "SIZE", default_value = "256M", value_parser = memory_limit)]
+    #[arg(long, value_name = "SIZE", default_value = "256M", value_parser = values::size_of_at_least(MIN_LIMIT))]
     memory_limit: u64,
     /// Kernel memory for unwind tables [default: 1/32 of the limit]
     #[arg(long, value_name = "SIZE", value_parser = values::table_bytes)]
@@ -114,11 +114,6 @@ fn interval(text: &str) -> Result<Duration, &'static str> {
     let interval = values::duration(text).ok();
     (interval.filter(|it| (MIN_INTERVAL..=MAX_INTERVAL).contains(it)))
         .ok_or("give a time from 100ms to 1h, such as 15s")
-}
-
-fn memory_limit(text: &str) -> Result<u64, String> {
-    (values::size(text).filter(|bytes| *bytes >= MIN_LIMIT))
-        .ok_or_else(|| format!("give a size of at least {}M, such as 256M", MIN_LIMIT >> 20))
 }
 
 fn store_size(text: &str) -> Result<u64, &'static str> {

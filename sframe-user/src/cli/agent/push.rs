@@ -31,6 +31,9 @@ pub struct PushArguments {
     /// More headers, one `Name: value` on each line
     #[arg(long, value_name = "FILE")]
     pyroscope_headers_file: Option<PathBuf>,
+    /// Send the credentials and headers over http://, even beyond loopback
+    #[arg(long)]
+    pyroscope_allow_plaintext: bool,
 
     /// Send profiles as OTLP over HTTP, such as to http://collector:4318
     #[arg(long, value_name = "URL")]
@@ -53,6 +56,9 @@ pub struct PushArguments {
     /// More headers, one `Name: value` on each line
     #[arg(long, value_name = "FILE")]
     otlp_headers_file: Option<PathBuf>,
+    /// Send the credentials and headers over http://, even beyond loopback
+    #[arg(long)]
+    otlp_allow_plaintext: bool,
 }
 
 /// One protocol's options.
@@ -65,6 +71,7 @@ struct Options {
     password_file: Option<PathBuf>,
     tenant: Option<String>,
     headers_file: Option<PathBuf>,
+    allows_plaintext: bool,
 }
 
 impl PushArguments {
@@ -79,6 +86,7 @@ impl PushArguments {
             password_file: self.pyroscope_password_file,
             tenant: self.pyroscope_tenant,
             headers_file: self.pyroscope_headers_file,
+            allows_plaintext: self.pyroscope_allow_plaintext,
         };
         let otlp = Options {
             protocol: Protocol::Otlp,
@@ -89,6 +97,7 @@ impl PushArguments {
             password_file: self.otlp_password_file,
             tenant: self.otlp_tenant,
             headers_file: self.otlp_headers_file,
+            allows_plaintext: self.otlp_allow_plaintext,
         };
         [pyroscope, otlp].into_iter().filter_map(|it| it.target().transpose()).collect()
     }
@@ -112,8 +121,12 @@ impl Options {
             (Some(_), ..) => bail!("give --{name}-token-file or a user and password, not both"),
             (None, ..) => bail!("--{name}-user and --{name}-password-file need each other"),
         };
-        let credentials =
-            Credentials { authentication, tenant: self.tenant, headers_file: self.headers_file };
+        let credentials = Credentials {
+            authentication,
+            tenant: self.tenant,
+            headers_file: self.headers_file,
+            allows_plaintext: self.allows_plaintext,
+        };
         let target = Target::new(self.protocol, url, self.ca_file, credentials);
         target.map(Some).with_context(|| format!("--{name}"))
     }
@@ -126,6 +139,7 @@ impl Options {
             ("password-file", self.password_file.is_some()),
             ("tenant", self.tenant.is_some()),
             ("headers-file", self.headers_file.is_some()),
+            ("allow-plaintext", self.allows_plaintext),
         ];
         details.into_iter().find_map(|(option, is_given)| is_given.then_some(option))
     }

@@ -15,29 +15,24 @@ use crate::kernel::{
 };
 
 #[derive(Default)]
-pub struct Cpus {
-    online: BTreeMap<u32, Cpu>,
-    sampling: Option<(OwnedFd, Counter)>,
-}
-
-struct Cpu {
-    sideband: SidebandRing,
-    timer: Option<File>,
-}
+pub struct Cpus(BTreeMap<u32, SidebandRing>);
 
 impl Cpus {
     pub fn rings(&mut self) -> impl Iterator<Item = &mut SidebandRing> {
-        self.online.values_mut().map(|cpu| &mut cpu.sideband)
+        self.0.values_mut()
     }
 
-    /// Sets up the CPUs that are new or have been offline. True if there were any.
-    pub fn refresh(&mut self, poller: &OwnedFd) -> Result<bool> {
-        self.online.retain(|_, cpu| cpu.sideband.is_alive());
-        let before = self.online.len();
+    pub fn numbers(&self) -> Vec<u32> {
+        self.0.keys().copied().collect()
+    }
+
+    /// Sets up the CPUs that are new or have been offline, and adds them to `new`.
+    pub fn refresh(&mut self, poller: &OwnedFd, new: &mut Vec<u32>) -> Result<()> {
+        self.0.retain(|_, sideband| sideband.is_alive());
         for number in aya::util::online_cpus()
             .map_err(|(path, error)| anyhow!("cannot read {path}: {error}"))?
         {
-            if self.online.contains_key(&number) {
+            if self.0.contains_key(&number) {
                 continue;
             }
             let sideband = match SidebandRing::open(number) {
@@ -46,40 +41,46 @@ impl Cpus {
                 opened => opened.map_err(|error| explain(number, &error))?,
             };
             epoll::add(poller, &sideband, epoll::EventData::new_u64(0), epoll::EventFlags::IN)?;
-            self.online.insert(number, Cpu { sideband, timer: None });
-        }
-        self.start_missing_timers()?;
-        Ok(self.online.len() > before)
-    }
-
-    pub fn start_timers(&mut self, program: OwnedFd, counter: Counter) -> Result<()> {
-        self.sampling = Some((program, counter));
-        self.start_missing_timers()
-    }
-
-    fn start_missing_timers(&mut self) -> Result<()> {
-        let Some((program, counter)) = &self.sampling else { return Ok(()) };
-        for (number, cpu) in self.online.iter_mut().filter(|(_, cpu)| cpu.timer.is_none()) {
-            let timer = perf::start_timer(*number, *counter, program.as_fd());
-            let is_missing = |error: &std::io::Error| {
-                matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EOPNOTSUPP))
-            };
-            let event = counter.event.name;
-            if counter.event.is_hardware() && timer.as_ref().is_err_and(is_missing) {
-                bail!(
-                    "this machine has no hardware counter for {event}, as most virtual machines do not: \
-                     leave out -e to sample CPU time"
-                );
-            }
-            cpu.timer =
-                Some(timer.with_context(|| format!("cannot sample {event} on CPU {number}"))?);
+            self.0.insert(number, sideband);
+            new.push(number);
         }
         Ok(())
     }
+}
 
-    pub fn stop_timers(&mut self) {
-        self.sampling = None;
-        self.online.values_mut().for_each(|cpu| cpu.timer = None);
+/// Starting and closing them is slow, so they are apart from what drains the rings.
+#[derive(Default)]
+pub struct Timers {
+    pub sampling: Option<(OwnedFd, Counter)>,
+    by_cpu: BTreeMap<u32, File>,
+}
+
+impl Timers {
+    /// Takes each CPU off the list once it has a new timer.
+    pub fn start(&mut self, cpus: &mut Vec<u32>) -> Result<()> {
+        let Some((program, counter)) = &self.sampling else {
+            cpus.clear();
+            return Ok(());
+        };
+        while let Some(&number) = cpus.last() {
+            let event = counter.event.name;
+            let timer = perf::start_timer(number, *counter, program.as_fd());
+            match timer.as_ref().map_err(std::io::Error::raw_os_error) {
+                Err(Some(libc::ENOENT | libc::EOPNOTSUPP)) if counter.event.is_hardware() => bail!(
+                    "this machine has no hardware counter for {event}, as most virtual machines do not: \
+                     leave out -e to sample CPU time"
+                ),
+                // It has just gone offline.
+                Err(Some(libc::ENODEV)) if !counter.event.is_hardware() => {}
+                _ => {
+                    let timer =
+                        timer.with_context(|| format!("cannot sample {event} on CPU {number}"))?;
+                    self.by_cpu.insert(number, timer);
+                }
+            }
+            cpus.pop();
+        }
+        Ok(())
     }
 }
 

@@ -3,9 +3,10 @@
 use std::{ops::Range, path::PathBuf};
 
 use bytes::Bytes;
-use sframe_common::record::{FrameWord, Origin, SampleHeader};
+use sframe_common::record::{FrameWord, Resumed, SampleHeader};
 
 use super::StackCopy;
+use crate::{kernel::loaded::Extent, patience::Subject};
 
 pub struct Timed {
     /// Nanoseconds on `CLOCK_MONOTONIC`.
@@ -20,8 +21,13 @@ pub enum Event {
         change: Change,
     },
     /// A thread that was sampled off its CPU is back on one.
-    Resumed(Origin),
-    /// Changes may be missing from here on, so nothing that we know of any process holds.
+    Resumed(Resumed),
+    /// BPF code has come into the kernel, or has left it.
+    KernelCode {
+        extent: Extent,
+        is_loaded: bool,
+    },
+    /// Changes may be missing from here on, so what we know of any process needs a check.
     LossBegan,
     /// No change is missing from here on.
     LossEnded,
@@ -66,6 +72,12 @@ pub struct FileName {
     pub path: PathBuf,
 }
 
+impl FileName {
+    pub fn subject(&self) -> Subject {
+        Subject::File { device: self.device, inode: self.inode }
+    }
+}
+
 pub struct RawSample {
     pub header: SampleHeader,
     pub(super) frames: Bytes,
@@ -96,6 +108,16 @@ impl RawSample {
 }
 
 impl Timed {
+    /// The process that has caused it, or 0.
+    pub(super) fn pid(&self) -> u32 {
+        match &self.event {
+            Event::Sample(sample) => sample.header.origin.pid,
+            Event::Change { pid, .. } => *pid,
+            Event::Resumed(resumed) => resumed.origin.pid,
+            Event::KernelCode { .. } | Event::LossBegan | Event::LossEnded => 0,
+        }
+    }
+
     /// Roughly the memory that it takes while it waits, less the chunks, which it may share.
     pub(super) fn bytes(&self) -> usize {
         size_of::<Self>()
@@ -103,6 +125,9 @@ impl Timed {
                 Event::Sample(sample) => {
                     let bytes = |copy: &StackCopy| size_of_val(copy) + size_of_val(&*copy.chunks);
                     sample.frames.len() + sample.copy.as_deref().map_or(0, bytes)
+                }
+                Event::Change { change: Change::Mapped(mapped), .. } => {
+                    128 + mapped.file.path.as_os_str().len()
                 }
                 _ => 128,
             }

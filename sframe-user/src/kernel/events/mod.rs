@@ -4,9 +4,11 @@
 mod copy;
 mod cpus;
 mod event;
+mod fairness;
 mod queue;
 mod records;
 mod sideband;
+mod stream;
 #[cfg(test)]
 mod tests;
 
@@ -28,10 +30,11 @@ use rustix::event::{EventfdFlags, Timespec, epoll, eventfd};
 
 use super::{Counter, diagnostics::Diagnostics};
 pub use copy::{ChunkPool, StackCopy};
-use cpus::Cpus;
+use cpus::{Cpus, Timers};
 use event::Timed;
 pub use event::{Change, Event, FileName, Mapped, RawSample, c_text};
 use queue::Queue;
+pub use stream::Stream;
 #[cfg(any(test, fuzzing))]
 pub use {records::Assembler, sideband::parse as parse_sideband};
 
@@ -39,6 +42,8 @@ pub use {records::Assembler, sideband::parse as parse_sideband};
 const POLL_PERIOD: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
 /// Bounds our wake-ups on a machine that starts thousands of processes a second.
 const MIN_PAUSE: Duration = Duration::from_micros(500);
+/// The same, after a pass that has found only anonymous code, which a program can map without end.
+const CALM_PAUSE: Duration = Duration::from_millis(4);
 const HOTPLUG_PERIOD: Duration = Duration::from_millis(400);
 
 /// The producing end. Dropping it stops sampling and ends the stream.
@@ -47,12 +52,9 @@ pub struct Events {
     drainer: Option<JoinHandle<()>>,
 }
 
-/// The consuming end.
-#[derive(Clone)]
-pub struct Stream(Arc<Shared>);
-
 struct Shared {
     queue: Mutex<Queue>,
+    timers: Mutex<Timers>,
     arrived: Condvar,
     poller: OwnedFd,
     stop_signal: OwnedFd,
@@ -73,10 +75,11 @@ impl Events {
         // Edge-triggered, or any waiting sample would wake us, whatever the walker asks for.
         epoll::add(&poller, &ring, no_data, epoll::EventFlags::IN | epoll::EventFlags::ET)?;
         let mut cpus = Cpus::default();
-        cpus.refresh(&poller)?;
+        cpus.refresh(&poller, &mut Vec::new())?;
 
         let shared = Arc::new(Shared {
             queue: Mutex::new(Queue::new(ring, cpus, queue_bytes)),
+            timers: Mutex::default(),
             arrived: Condvar::new(),
             poller,
             stop_signal,
@@ -97,13 +100,17 @@ impl Events {
         receiver
     }
 
+    /// There is one reader, which may hold clones.
     pub fn stream(&self) -> Stream {
-        Stream(Arc::clone(&self.shared))
+        Stream::new(Arc::clone(&self.shared))
     }
 
     /// Runs `program` at the counter's pace on every CPU, also on those that come online later.
     pub fn start_timers(&self, program: OwnedFd, counter: Counter) -> Result<()> {
-        self.shared.queue.lock().cpus.start_timers(program, counter)
+        let mut timers = self.shared.timers.lock();
+        timers.sampling = Some((program, counter));
+        let mut cpus = self.shared.queue.lock().cpus.numbers();
+        timers.start(&mut cpus)
     }
 
     /// Adds samples that did not come through the ring buffer.
@@ -119,7 +126,7 @@ impl Events {
 
     /// Stops sampling. The stream ends after the samples taken so far.
     pub fn stop(&mut self) {
-        self.shared.queue.lock().cpus.stop_timers();
+        *self.shared.timers.lock() = Timers::default();
         self.shared.stopping.store(true, Ordering::Release);
         let _ = rustix::io::write(&self.shared.stop_signal, &1_u64.to_ne_bytes());
         if let Some(drainer) = self.drainer.take() {
@@ -146,20 +153,18 @@ pub fn hurry_this_thread() {
 impl Shared {
     fn drain(&self, mut diagnostics: Diagnostics) {
         hurry_this_thread();
-        let mut cpus_checked = Instant::now();
+        let (mut cpus_checked, mut without_timer) = (Instant::now(), Vec::new());
         loop {
             let stopping = self.stopping.load(Ordering::Acquire);
             let mut queue = self.queue.lock();
-            queue.drain();
-            if cpus_checked.elapsed() >= HOTPLUG_PERIOD {
+            let was_urgent = queue.drain();
+            let checks_cpus = cpus_checked.elapsed() >= HOTPLUG_PERIOD;
+            if checks_cpus {
                 cpus_checked = Instant::now();
-                match queue.cpus.refresh(&self.poller) {
-                    Ok(false) => {}
-                    Ok(true) => queue.note_new_cpu(),
-                    Err(error) => {
-                        log::debug!("{error:#}");
-                        queue.note_new_cpu();
-                    }
+                let known = without_timer.len();
+                let refreshed = queue.cpus.refresh(&self.poller, &mut without_timer);
+                if refreshed.inspect_err(report).is_err() || without_timer.len() > known {
+                    queue.note_new_cpu();
                 }
             }
             let (has_ready, unsettled) = (queue.has_ready(), queue.is_unsettled());
@@ -168,11 +173,14 @@ impl Shared {
             if has_ready {
                 self.arrived.notify_one();
             }
+            if checks_cpus && let Some(mut timers) = self.timers.try_lock() {
+                let _next_time = timers.start(&mut without_timer).inspect_err(report);
+            }
             diagnostics.relay();
             if is_done {
                 return;
             }
-            thread::sleep(MIN_PAUSE);
+            thread::sleep(if was_urgent || !has_ready { MIN_PAUSE } else { CALM_PAUSE });
             if !unsettled {
                 let mut woken = [const { std::mem::MaybeUninit::uninit() }; 64];
                 let _interrupted = epoll::wait(&self.poller, &mut woken, Some(&POLL_PERIOD));
@@ -181,29 +189,6 @@ impl Shared {
     }
 }
 
-impl Stream {
-    pub fn try_next(&self) -> Option<Event> {
-        self.0.queue.lock().pop()
-    }
-
-    pub fn has_ended(&self) -> bool {
-        self.0.ended.load(Ordering::Acquire)
-    }
-
-    /// Waits for an event, or for `timeout`. False at the end of the stream.
-    pub fn wait(&self, timeout: Duration) -> bool {
-        let mut queue = self.0.queue.lock();
-        if !queue.has_ready() {
-            if self.0.ended.load(Ordering::Acquire) {
-                return false;
-            }
-            self.0.arrived.wait_for(&mut queue, timeout);
-        }
-        true
-    }
-
-    /// What has happened to a process after the last event taken. `None` if changes were lost.
-    pub fn later_changes(&self, pid: u32) -> Option<Vec<Change>> {
-        self.0.queue.lock().later_changes(pid)
-    }
+fn report(error: &anyhow::Error) {
+    log::debug!("{error:#}");
 }

@@ -1,16 +1,27 @@
 //! Merges the walker's ring buffer and each CPU's side-band ring into one stream, in time order.
 
-use std::{collections::VecDeque, sync::mpsc::SyncSender};
+use std::{
+    collections::VecDeque,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+        mpsc::SyncSender,
+    },
+};
 
 use aya::maps::{MapData, RingBuf};
 
 use super::{
     Change, Event, Mapped, RawSample, Timed,
     cpus::Cpus,
+    fairness::Fairness,
     records::{self, Assembler},
     sideband,
 };
+use crate::clock;
 
+/// A sample is in its ring within this many nanoseconds of its time.
+const WALK_TIME: u64 = 2_000_000;
 /// A pass ends here even if records keep coming, or the tables that would stem them are never loaded.
 const BYTES_A_PASS: usize = 512 << 10;
 
@@ -21,10 +32,10 @@ pub struct Queue {
     ready: VecDeque<Timed>,
     /// Events that something still in a ring could precede.
     held: Vec<Timed>,
-    /// Of both lists, without the chunks of their copies.
-    bytes: usize,
-    /// Above this many waiting bytes, everything is dropped. Copies of stacks go sooner.
-    budget: usize,
+    pub backlog: Arc<Backlog>,
+    fairness: Fairness,
+    /// No event from before this time is still to become ready.
+    pub settled: u64,
     /// Everything up to this time has been drained.
     watermark: u64,
     is_behind: bool,
@@ -32,6 +43,22 @@ pub struct Queue {
     pub dropped_samples: u64,
     /// Gets a copy of each mapping of a file that has to wait behind other events.
     pub delayed_mappings: Option<SyncSender<(u32, Mapped)>>,
+}
+
+/// The events that the reader has yet to take, wherever they wait.
+#[derive(Default)]
+pub struct Backlog {
+    /// Without the chunks of their copies.
+    bytes: AtomicUsize,
+    /// Those that are no longer held.
+    ready: AtomicUsize,
+}
+
+impl Backlog {
+    pub fn remove(&self, timed: &Timed) {
+        self.bytes.fetch_sub(timed.bytes(), Relaxed);
+        self.ready.fetch_sub(1, Relaxed);
+    }
 }
 
 #[derive(PartialEq)]
@@ -50,8 +77,9 @@ impl Queue {
             assembler: Assembler::default(),
             ready: VecDeque::new(),
             held: Vec::new(),
-            bytes: 0,
-            budget,
+            backlog: Arc::default(),
+            fairness: Fairness::new(budget),
+            settled: 0,
             watermark: 0,
             is_behind: false,
             loss: Loss::None,
@@ -62,7 +90,9 @@ impl Queue {
 
     /// Once we have read an event, whatever caused it is in some ring. So after one more pass over
     /// all rings, nothing that matters to it can still arrive, and no clock or delay is needed.
-    pub fn drain(&mut self) {
+    /// True if anything has come but mappings of anonymous code, which can wait.
+    pub fn drain(&mut self) -> bool {
+        let began = clock::now();
         self.drain_sideband();
         self.is_behind = !self.drain_samples();
         // A sample vouches for all that came before it in its ring. Other events vouch for nothing
@@ -83,7 +113,17 @@ impl Queue {
         };
         self.held.sort_by_key(|timed| timed.time);
         let settled = self.held.partition_point(|timed| timed.time <= self.watermark);
+        let is_urgent = |timed: &Timed| match &timed.event {
+            Event::Change { change: Change::Mapped(mapped), .. } => mapped.file.inode != 0,
+            _ => true,
+        };
+        let is_urgent = self.is_behind || self.held.iter().any(is_urgent);
+        self.backlog.ready.fetch_add(settled, Relaxed);
         self.ready.extend(self.held.drain(..settled));
+        let drained = if self.is_behind { self.watermark } else { began };
+        let earliest_held = self.held.first().map_or(u64::MAX, |timed| timed.time);
+        self.settled = self.settled.max(drained.saturating_sub(WALK_TIME).min(earliest_held));
+        is_urgent
     }
 
     /// Whether another drain is due, even if no ring has anything new.
@@ -101,21 +141,19 @@ impl Queue {
         while drained < BYTES_A_PASS {
             let Some(record) = self.ring.next() else { return true };
             drained += record.len();
-            if let Some(origin) = records::resumed(&record) {
-                let timed = Timed { time: origin.time, event: Event::Resumed(origin) };
-                self.bytes += timed.bytes();
-                self.held.push(timed);
-                continue;
-            }
-            let bytes = self.bytes + self.assembler.chunk_bytes();
-            let Some(sample) = self.assembler.add(&record, bytes < self.budget / 3 * 2) else {
-                continue;
-            };
-            if bytes < self.budget {
-                let timed = Timed { time: sample.header.origin.time, event: Event::Sample(sample) };
-                self.bytes += timed.bytes();
-                self.held.push(timed);
+            let waiting = self.backlog.bytes.load(Relaxed) + self.assembler.chunk_bytes();
+            let timed = if let Some(resumed) = records::resumed(&record) {
+                Timed { time: resumed.origin.time, event: Event::Resumed(resumed) }
             } else {
+                let keeps_chunks = records::pid(&record)
+                    .is_some_and(|pid| self.fairness.admits_copy(pid, waiting));
+                let Some(sample) = self.assembler.add(&record, keeps_chunks) else { continue };
+                Timed { time: sample.header.origin.time, event: Event::Sample(sample) }
+            };
+            drop(record);
+            if self.fairness.admits(timed.pid(), timed.bytes(), waiting) {
+                self.hold(timed);
+            } else if let Event::Sample(_) = timed.event {
                 self.dropped_samples += 1;
             }
         }
@@ -134,10 +172,13 @@ impl Queue {
                 loss = Some(loss.map_or(since, |other| other.min(since)));
             }
         }
-        if self.bytes + self.assembler.chunk_bytes() < self.budget {
-            events.into_iter().for_each(|timed| self.hold(timed));
-        } else if !events.is_empty() {
-            loss = Some(self.watermark);
+        for timed in events {
+            let waiting = self.backlog.bytes.load(Relaxed) + self.assembler.chunk_bytes();
+            if self.fairness.admits(timed.pid(), timed.bytes(), waiting) {
+                self.hold(timed);
+            } else {
+                loss = Some(loss.map_or(timed.time, |other| other.min(timed.time)));
+            }
         }
         if let Some(since) = loss {
             self.note_loss(since);
@@ -166,11 +207,11 @@ impl Queue {
         if let (Event::Change { pid, change: Change::Mapped(mapped) }, Some(delayed)) =
             (&timed.event, &self.delayed_mappings)
             && mapped.file.inode != 0
-            && self.has_ready()
+            && self.backlog.ready.load(Relaxed) > 0
         {
             let _full = delayed.try_send((*pid, mapped.clone()));
         }
-        self.bytes += timed.bytes();
+        self.backlog.bytes.fetch_add(timed.bytes(), Relaxed);
         self.held.push(timed);
     }
 
@@ -178,23 +219,14 @@ impl Queue {
         !self.ready.is_empty()
     }
 
-    pub fn pop(&mut self) -> Option<Event> {
-        let timed = self.ready.pop_front()?;
-        self.bytes -= timed.bytes();
-        Some(timed.event)
+    /// They stay in the backlog.
+    pub fn take_ready(&mut self) -> VecDeque<Timed> {
+        std::mem::take(&mut self.ready)
     }
 
-    /// What has happened to a process since the last event that was popped, as far as is known.
-    pub fn later_changes(&mut self, of: u32) -> Option<Vec<Change>> {
+    /// The events that are not ready yet, with the very latest changes. They are few.
+    pub fn latest(&mut self) -> &[Timed] {
         self.drain_sideband();
-        let mut changes = Vec::new();
-        for timed in self.ready.iter().chain(&self.held) {
-            match &timed.event {
-                Event::Change { pid, change } if *pid == of => changes.push(change.clone()),
-                Event::LossBegan => return None,
-                _ => {}
-            }
-        }
-        Some(changes)
+        &self.held
     }
 }

@@ -38,11 +38,14 @@ fn read<T: Pod>(record: &[u8], offset: usize) -> Option<T> {
     Some(bytemuck::pod_read_unaligned(record.get(offset..offset + size_of::<T>())?))
 }
 
-pub fn resumed(record: &[u8]) -> Option<Origin> {
-    record
-        .first()
-        .filter(|first| **first == kind::RESUMED)
-        .and_then(|_| read(record, offset_of!(Resumed, origin)))
+pub fn resumed(record: &[u8]) -> Option<Resumed> {
+    record.first().filter(|first| **first == kind::RESUMED).and_then(|_| read(record, 0))
+}
+
+/// The process whose stack a record is a piece of, if it is one.
+pub fn pid(record: &[u8]) -> Option<u32> {
+    let origin = read::<Origin>(record, offset_of!(Chunk, origin))?;
+    (record[0] == kind::CHUNK).then_some(origin.pid)
 }
 
 impl Assembler {

@@ -6,6 +6,7 @@ use bytes::Buf as _;
 use perf_event_open_sys::bindings as abi;
 
 use super::{Change, Event, FileName, Mapped, Timed, c_text};
+use crate::kernel::loaded::{Extent, Owner};
 
 const HEADER_BYTES: usize = 8;
 
@@ -23,6 +24,9 @@ pub fn parse(mut records: &[u8]) -> impl Iterator<Item = Timed> {
 }
 
 fn event(kind: u32, misc: u16, mut body: &[u8], time: u64) -> Option<Event> {
+    if kind == abi::PERF_RECORD_KSYMBOL {
+        return kernel_code(body);
+    }
     let pid = body.try_get_u32_ne().ok()?;
     let change = match kind {
         abi::PERF_RECORD_MMAP2 => Change::Mapped(mapped(body, time)?),
@@ -46,6 +50,15 @@ fn event(kind: u32, misc: u16, mut body: &[u8], time: u64) -> Option<Event> {
     };
     // A process outside our PID namespace has no number.
     (pid as i32 > 0).then_some(Event::Change { pid, change })
+}
+
+fn kernel_code(mut body: &[u8]) -> Option<Event> {
+    const UNREGISTER: u16 = 1;
+    let (start, length) = (body.try_get_u64_ne().ok()?, body.try_get_u32_ne().ok()?);
+    let (_kind, flags) = (body.try_get_u16_ne().ok()?, body.try_get_u16_ne().ok()?);
+    let owner = Owner::Announced(String::from_utf8_lossy(c_text(body)).into());
+    let extent = Extent { addresses: start..start.checked_add(length.into())?, owner };
+    Some(Event::KernelCode { extent, is_loaded: flags & UNREGISTER == 0 })
 }
 
 fn mapped(mut body: &[u8], time: u64) -> Option<Mapped> {

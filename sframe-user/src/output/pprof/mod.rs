@@ -17,14 +17,28 @@ use prost::Message;
 use super::printable;
 use crate::profile::{Label, LabelValue, Line, Location, Profile, Sample, ValueType};
 
-pub fn encode(profile: &Profile) -> io::Result<Vec<u8>> {
-    let mut file = GzEncoder::new(Vec::new(), Compression::default());
-    file.write_all(&message(profile).encode_to_vec())?;
-    file.finish()
+const SAMPLES_AT_ONCE: usize = 64;
+
+pub fn write_compressed(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    let mut file = GzEncoder::new(out, Compression::default());
+    write(profile, &mut file)?;
+    file.try_finish()
 }
 
-pub fn message(profile: &Profile) -> proto::Profile {
+/// Messages that follow each other are one, so the samples need never all be in this form at once.
+pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let mut strings = Strings(IndexSet::from_iter([""]));
+    for samples in profile.samples.chunks(SAMPLES_AT_ONCE) {
+        let sample = samples.iter().map(|it| sample(it, &mut strings)).collect();
+        out.write_all(&proto::Profile { sample, ..Default::default() }.encode_to_vec())?;
+    }
+    out.write_all(&tables(profile, strings).encode_to_vec())
+}
+
+fn tables<'a>(profile: &'a Profile, mut strings: Strings<'a>) -> proto::Profile {
+    // Readers show the last type unless they are told, and we show the first unless it is a count.
+    let shown = Some(&profile.sample_types[0])
+        .filter(|it| profile.sample_types.len() > 1 && !it.counts_samples());
     let functions = (1..).zip(&profile.functions).map(|(id, function)| proto::Function {
         id,
         name: strings.index(&function.name),
@@ -35,7 +49,8 @@ pub fn message(profile: &Profile) -> proto::Profile {
         function: functions.collect(),
         location: (1..).zip(&profile.locations).map(|(id, it)| location(id, it)).collect(),
         mapping: mappings(profile, &mut strings),
-        sample: profile.samples.iter().map(|it| sample(it, &mut strings)).collect(),
+        sample: Vec::new(),
+        default_sample_type: shown.map_or(0, |it| strings.index(&it.name)),
         sample_type: profile.sample_types.iter().map(|it| value_type(it, &mut strings)).collect(),
         period_type: Some(value_type(&profile.period_type, &mut strings)),
         period: profile.period,

@@ -95,6 +95,17 @@ impl Instruction {
         self.effects.into_iter().flatten()
     }
 
+    /// Where control can go within the function, given the instruction's end.
+    pub fn successors(&self, next: u64) -> impl Iterator<Item = u64> + use<> {
+        let successors = match self.flow {
+            Flow::Next | Flow::Call(_) | Flow::SystemCall => [Some(next), None],
+            Flow::Branch(target, _) => [Some(next), Some(target)],
+            Flow::Jump(target) => [Some(target), None],
+            Flow::IndirectJump | Flow::Return(_) | Flow::Trap => [None, None],
+        };
+        successors.into_iter().flatten()
+    }
+
     pub fn writes(&self, register: Register) -> bool {
         self.clobbers >> register & 1 != 0
             || self.effects().any(|effect| match effect {
@@ -131,26 +142,40 @@ impl Convention {
     }
 }
 
-/// Reads a file's instructions.
-pub struct Reader<'a> {
-    pub binary: &'a Binary,
-    pub arch: Arch,
+pub struct Decoder {
+    machine: Machine,
     x86_64: x86_64::Decoder,
 }
 
-impl<'a> Reader<'a> {
-    pub fn new(binary: &'a Binary, arch: Arch) -> Self {
-        Self { binary, arch, x86_64: x86_64::Decoder::new() }
+impl Decoder {
+    pub fn new(arch: &Arch) -> Self {
+        Self { machine: arch.machine, x86_64: x86_64::Decoder::new() }
     }
 
     /// `None` for what no program would run. The instruction's end does not overflow.
-    pub fn at(&mut self, address: u64) -> Option<Instruction> {
-        let bytes = self.binary.bytes_at(address);
-        let instruction = match self.arch.machine {
+    pub fn decode(&mut self, bytes: &[u8], address: u64) -> Option<Instruction> {
+        let instruction = match self.machine {
             Machine::X86_64 => self.x86_64.decode(bytes, address),
             Machine::Aarch64 => aarch64::decode(bytes, address),
         };
         instruction.filter(|it| address.checked_add(it.length.into()).is_some())
+    }
+}
+
+/// Reads a file's instructions.
+pub struct Reader<'a> {
+    pub binary: &'a Binary,
+    pub arch: Arch,
+    decoder: Decoder,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(binary: &'a Binary, arch: Arch) -> Self {
+        Self { binary, arch, decoder: Decoder::new(&arch) }
+    }
+
+    pub fn at(&mut self, address: u64) -> Option<Instruction> {
+        self.decoder.decode(self.binary.bytes_at(address), address)
     }
 
     /// The instructions from `address` on, as they lie in the file.

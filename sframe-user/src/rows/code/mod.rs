@@ -2,7 +2,9 @@
 //! no rule.
 
 mod aarch64;
+mod exit;
 mod instruction;
+pub(super) mod landing;
 mod reach;
 mod region;
 mod resolver;
@@ -18,6 +20,7 @@ use std::{ops::Range, sync::OnceLock};
 
 use sframe_common::arch::Arch;
 
+pub use self::exit::{Exit, exit_from};
 pub(super) use self::instruction::{Convention, Effect, Flow, Instruction, Reader};
 pub(super) use self::{reach::Reach, threads::REACH as CONTEXT_BYTES};
 use self::{

@@ -62,13 +62,7 @@ pub(super) fn actions(
         reached.insert(address, (instruction, state));
         state.run(&arch, &instruction, role);
         let next = address + u64::from(instruction.length);
-        let successors = match instruction.flow {
-            Flow::Next | Flow::Call(_) | Flow::SystemCall => [Some(next), None],
-            Flow::Branch(target, _) => [Some(next), Some(target)],
-            Flow::Jump(target) => [Some(target), None],
-            Flow::IndirectJump | Flow::Return(_) | Flow::Trap => [None, None],
-        };
-        pending.extend(successors.into_iter().flatten().map(|address| (address, state)));
+        pending.extend(instruction.successors(next).map(|address| (address, state)));
     }
 
     // In `clone`, the parent's path comes first.
@@ -83,10 +77,13 @@ pub(super) fn actions(
             (Role::StartsThread, Some(step)) if has_cloned => Action::AfterClone(step),
             (Role::LeavesGoroutine, _) if state.sp(&arch).is_none() => Action::Root,
             (Role::LeavesGoroutine, None) => Action::Root,
-            // Before Go 1.21 it keeps no frame, and is the outermost one on the thread's own stack.
-            (Role::SystemStack, None) if state.fp_slot.is_none() => Action::Root,
-            // Its other caller, on the thread's stack, has saved FP itself.
-            (Role::Callback, Some(step)) => Action::Step(Step { fp: Place::Cfa(0), ..step }),
+            (Role::Callback, Some(step)) if state.is_linked(&arch) => Action::Callback(step),
+            (Role::Callback, Some(step)) => Action::Step(Step { fp: Place::Unknown, ..step }),
+            (Role::CallsC, Some(step))
+                if matches!(state.anchor, Some(Anchor::Goroutine { .. })) =>
+            {
+                Action::CallIntoC(step)
+            }
             (_, Some(step)) => Action::Step(step),
             (_, None) => Action::Stop(Stop::UnknownRegister),
         };
@@ -173,6 +170,12 @@ impl State {
 
     fn sp(&self, arch: &Arch) -> Option<i32> {
         self.address(arch.sp, 0)
+    }
+
+    /// Whether SP leads to the frame, and FP to its record.
+    fn is_linked(&self, arch: &Arch) -> bool {
+        let record = self.live(arch, self.ra_slot).map(|slot| slot - 8);
+        self.sp(arch).is_some() && record.is_some() && self.address(arch.fp, 0) == record
     }
 
     /// `slot`, unless it has been popped.

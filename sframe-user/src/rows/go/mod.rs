@@ -37,7 +37,7 @@ enum Role {
     SystemStack,
     /// Calls C on the thread's own stack. A callback can move the goroutine's stack meanwhile.
     CallsC,
-    /// Takes a call from C back to the goroutine's stack, below a [`Self::SwitchMarker`].
+    /// Takes a call from C to a goroutine's stack, below a [`Self::SwitchMarker`] if Go called C.
     Callback,
     /// Never runs. It is the PC of a goroutine whose thread has switched stacks. The steps that
     /// lead here put that goroutine's SP in FP.

@@ -80,6 +80,6 @@ fn stubs_can_reach_the_end_of_the_address_space() {
 fn a_file_that_is_truncated_in_use_has_no_rules_left() {
     let tables = Tables::new(corpus::edited(&corpus::open("x86_64-2.46.1-hand"), |_| {}));
     assert_eq!(tables.page(0x41).rows[0].rule.source, Source::SFrame);
-    tables.binary().file().set_len(0).unwrap();
+    corpus::truncate(tables.binary());
     assert!(tables.page(0x41).rows.iter().all(|row| row.rule.source == Source::None));
 }

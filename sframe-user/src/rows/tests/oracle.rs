@@ -220,6 +220,13 @@ pub fn check(flat: &Flat, path: &Path) -> u64 {
                     continue;
                 }
                 Action::Root => Caller::None,
+                // glibc's table calls the two instructions that jump to `main` outermost.
+                Action::Step(_)
+                    if binary.entry() == Some(addresses.start) && rule.source == Source::Code =>
+                {
+                    assert!(pc + 8 >= addresses.end, "{path:?} at {pc:#x}");
+                    continue;
+                }
                 Action::PlantedRoot if pc + 1 == addresses.end => continue,
                 Action::Step(step) | Action::AfterClone(step) => apply(&oracle.arch, step),
                 Action::Stop(Stop::UnsupportedRule) => Caller::Unreachable,

@@ -7,10 +7,6 @@ use sframe_common::stop::Stop;
 use super::walker::{self, Mapping, Walk};
 use crate::names::Namer;
 
-/// libgcc's functions that land an exception. They overwrite their own saved return address with
-/// the catching frame's, while their tables still describe the old frame.
-const LANDING: [&str; 2] = ["_Unwind_RaiseException", "_Unwind_Resume"];
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outcome {
     Right,
@@ -18,8 +14,6 @@ pub enum Outcome {
     Destination,
     /// The frames are true, but some are missing, and the walk says so.
     Incomplete(Stop),
-    /// Wrong, at a place where the binary's own table is known to be.
-    FaultyTable,
     Wrong,
 }
 
@@ -51,16 +45,9 @@ impl Tally {
         let (leaf, last) = (place(Some(pc)), place(walk.frames.get(agreed)));
         let (first_false, real) = (found.get(agreed), callers.get(agreed));
 
-        let skips_ahead = first_false.is_some_and(|address| {
-            callers[agreed..].contains(address) || destination.is_some_and(|it| it[0] == *address)
-        });
-        // On arm64, the start file calls `main` through two instructions of `_start`'s own.
-        let wraps_main = cfg!(target_arch = "aarch64") && leaf.function == "_start";
         let outcome = match walk.stop {
             Some(stop) if first_false.is_none() => Outcome::Incomplete(stop),
             None if destination == Some(found) => Outcome::Destination,
-            _ if skips_ahead && LANDING.contains(&last.function.as_str()) => Outcome::FaultyTable,
-            None if found.is_empty() && wraps_main => Outcome::FaultyTable,
             _ => Outcome::Wrong,
         };
         *self.outcomes.entry(outcome).or_default() += 1;

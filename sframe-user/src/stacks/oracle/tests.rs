@@ -2,6 +2,8 @@
 
 use std::{env, path::PathBuf, process::Command};
 
+use sframe_common::stop::Stop;
+
 use super::{Start, check, tally::Outcome};
 
 /// More than any of our own programs needs to finish.
@@ -39,7 +41,12 @@ fn sframe_alone() {
 
 #[test]
 fn a_cpp_exception() {
-    assert_never_wrong(program("throw").arg("once"), Start::EntryPoint, TO_THE_END);
+    let tally = check(program("throw").arg("once"), Start::EntryPoint, TO_THE_END);
+    println!("\n{tally}");
+    let is_landing = |outcome| outcome == Outcome::Incomplete(Stop::UnsupportedRule);
+    assert_eq!(tally.count(|it| it != Outcome::Right && !is_landing(it)), 0, "{tally}");
+    // libgcc takes some 380 instructions to overwrite its frame, in each of two landings.
+    assert!(tally.count(is_landing) < 1000 && tally.count(|_| true) > 20_000, "{tally}");
 }
 
 #[test]

@@ -22,7 +22,7 @@ use super::tracee::Tid;
 use crate::{
     elf::{Binary, corpus},
     kernel,
-    process::{self, Code, Image, Module, Stamp},
+    process::{self, Code, Image, Module},
     rows::Tables,
 };
 
@@ -67,8 +67,7 @@ impl Walker {
                 _ => Binary::open(File::open(path).ok()?),
             };
             let tables = Tables::new(binary.unwrap());
-            let opened = Stamp::of_file(tables.binary().file()).unwrap();
-            let image = Image { table: self.modules.len() as u32, tables, opened };
+            let image = Image::new(self.modules.len() as u32, tables);
             self.modules.insert(path.into(), Module::new(path, Code::File(Arc::new(image))));
         }
         self.modules.get(path).cloned()

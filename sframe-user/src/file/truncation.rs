@@ -1,14 +1,71 @@
 //! Survives a file that is cut short while it is mapped.
 //!
 //! Reading beyond a mapped file's end raises SIGBUS. The handler puts a page of zeros there, and
-//! parsers take those for damage. It keeps no list of mappings, because the symbolizer makes its
-//! own, out of our sight.
+//! parsers take those for damage. A fault outside our own mappings is the host program's.
 
 use std::{
     ffi::{c_int, c_void},
-    mem, ptr,
-    sync::{Once, OnceLock},
+    mem,
+    ops::Range,
+    ptr,
+    sync::{
+        Once, OnceLock,
+        atomic::{AtomicPtr, AtomicUsize, Ordering::SeqCst},
+    },
 };
+
+use parking_lot::Mutex;
+
+/// One mapping's addresses. Slots are never freed, so the handler can search them without a lock.
+struct Slot {
+    /// `usize::MAX` while it is unused.
+    start: AtomicUsize,
+    end: AtomicUsize,
+    next: Option<&'static Slot>,
+}
+
+static SLOTS: AtomicPtr<Slot> = AtomicPtr::new(ptr::null_mut());
+/// Its lock also orders the additions to [`SLOTS`].
+static UNUSED: Mutex<Vec<&'static Slot>> = Mutex::new(Vec::new());
+
+/// Protects a mapping, and must be dropped before it.
+pub(super) struct Guard(&'static Slot);
+
+impl Guard {
+    pub fn new(addresses: Range<usize>) -> Self {
+        install();
+        let mut unused = UNUSED.lock();
+        let slot = unused.pop().unwrap_or_else(|| {
+            let slot = Slot { start: usize::MAX.into(), end: 0.into(), next: first_slot() };
+            let slot: &Slot = Box::leak(Box::new(slot));
+            SLOTS.store(ptr::from_ref(slot).cast_mut(), SeqCst);
+            slot
+        });
+        slot.end.store(addresses.end, SeqCst);
+        slot.start.store(addresses.start, SeqCst);
+        Self(slot)
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        self.0.start.store(usize::MAX, SeqCst);
+        UNUSED.lock().push(self.0);
+    }
+}
+
+fn first_slot() -> Option<&'static Slot> {
+    // SAFETY: it is null or a leaked slot, which is only ever shared.
+    unsafe { SLOTS.load(SeqCst).as_ref() }
+}
+
+fn is_ours(address: usize) -> bool {
+    std::iter::successors(first_slot(), |slot| slot.next).any(|slot| {
+        let start = slot.start.load(SeqCst);
+        // The slot may be passing to another mapping meanwhile.
+        (start..slot.end.load(SeqCst)).contains(&address) && slot.start.load(SeqCst) == start
+    })
+}
 
 /// What the handler needs and cannot ask for.
 struct Setup {
@@ -21,7 +78,7 @@ static SETUP: OnceLock<Setup> = OnceLock::new();
 type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
 /// Installs the handler, once in a process.
-pub(super) fn survive() {
+fn install() {
     static INSTALL: Once = Once::new();
     // SAFETY: Zeros are a valid `sigaction`, and `on_sigbus` is async-signal-safe. The calls fail
     // only for a bad signal number or pointer.
@@ -32,7 +89,10 @@ pub(super) fn survive() {
 
         let mut action: libc::sigaction = mem::zeroed();
         action.sa_sigaction = on_sigbus as Handler as usize;
-        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
+        // The previous handler runs inside ours, and expects the signals blocked that it asked for.
+        action.sa_mask = previous.sa_mask;
+        let inherited = previous.sa_flags & (libc::SA_NODEFER | libc::SA_RESTART);
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | inherited;
         libc::sigaction(libc::SIGBUS, &action, ptr::null_mut());
     });
 }
@@ -42,7 +102,7 @@ unsafe extern "C" fn on_sigbus(signal: c_int, info: *mut libc::siginfo_t, contex
     // SAFETY: The kernel passes a valid `info`. The page that is replaced has no contents left to
     // lose, and the previous handler is called the way that its flags ask for.
     unsafe {
-        if (*info).si_code == libc::BUS_ADRERR {
+        if (*info).si_code == libc::BUS_ADRERR && is_ours((*info).si_addr().addr()) {
             use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
             let page = (*info).si_addr().map_addr(|address| address & !(page_size - 1));
             let flags = MapFlags::PRIVATE | MapFlags::FIXED;

@@ -9,18 +9,15 @@ use std::{
 
 use rustix::time::ClockId;
 
-use super::{
+use crate::process::{
     Root,
     procfs::{Status, start_of},
     root,
 };
 
-/// Files are dated by a clock that can be this far behind.
-const CLOCK_TICK: Duration = Duration::from_millis(10);
-
 /// Where a process's `/tmp/perf-PID.map` is or will be. Some runtimes write it as they exit, so all
 /// that is needed to find and check it is taken while the process lives.
-pub struct PerfMapPlace {
+pub struct Place {
     folder: Root,
     /// In our PID namespace, and in the process's own.
     pid: u32,
@@ -31,7 +28,7 @@ pub struct PerfMapPlace {
     start: u64,
 }
 
-impl PerfMapPlace {
+impl Place {
     pub fn of_thread(tid: u32) -> Option<Self> {
         let status = Status::of(tid)?;
         let pids = status.numbers("NStgid:").or_else(|| status.numbers("Tgid:"))?;
@@ -44,10 +41,6 @@ impl PerfMapPlace {
         })
     }
 
-    pub fn pid(&self) -> u32 {
-        self.pid
-    }
-
     pub fn is_running(&self) -> bool {
         start_of(self.pid) == Some(self.start)
     }
@@ -57,7 +50,8 @@ impl PerfMapPlace {
         let handle = self.folder.handle_of_entry(&format!("perf-{}.map", self.own_pid))?;
         let found = handle.metadata().ok()?;
         let is_its_own = self.users.contains(&found.uid())
-            && found.modified().ok()? >= self.start_date()?.checked_sub(CLOCK_TICK)?;
+            && found.modified().ok()?
+                >= self.start_date()?.checked_sub(crate::clock::file_tick())?;
         is_its_own.then(|| root::open_regular(&handle))?
     }
 

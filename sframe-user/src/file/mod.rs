@@ -1,5 +1,9 @@
 //! Opening files that anybody may have put there, and naming those that are open.
 
+mod kept;
+mod place;
+mod truncation;
+
 use std::{
     fs::File,
     io,
@@ -9,6 +13,15 @@ use std::{
     },
     path::Path,
 };
+
+pub use kept::{Kept, status};
+pub use place::{Folder, Place, TEMPORARY_PREFIX};
+use rustix::fs::OFlags;
+
+/// A handle that reads nothing, so a FIFO or a device in a file's place cannot block or act.
+pub const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+/// The kernel's own limit for one path.
+pub const MAX_LINKS: usize = 40;
 
 /// Opens a file for reading. A FIFO does not wait for a writer, nor a file for a lease's holder.
 pub fn open_at_once(path: impl AsRef<Path>) -> io::Result<File> {

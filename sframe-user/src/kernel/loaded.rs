@@ -25,6 +25,8 @@ pub enum Owner {
     Module(String),
     /// One function of the program with this id.
     Bpf(u32),
+    /// One function, whose name the kernel has told us.
+    Announced(String),
 }
 
 /// The start of `struct bpf_prog_info`.
@@ -38,11 +40,12 @@ struct ProgramInfo {
     sizes: u64,
 }
 
-/// BPF functions come first, since their sizes are exact.
 pub fn extents() -> Vec<Extent> {
-    let modules = fs::read_to_string("/proc/modules").unwrap_or_default();
-    let programs = program_ids().filter_map(functions).flatten();
-    programs.chain(modules.lines().filter_map(module)).collect()
+    program_ids().filter_map(functions).flatten().chain(modules()).collect()
+}
+
+pub fn modules() -> Vec<Extent> {
+    fs::read_to_string("/proc/modules").unwrap_or_default().lines().filter_map(module).collect()
 }
 
 /// Parses `NAME SIZE USERS DEPENDENTS STATE ADDRESS`.

@@ -1,0 +1,29 @@
+//! What takes the stacks.
+
+use std::time::Duration;
+
+use super::Sample;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Taken {
+    Whole,
+    /// It counts, but for want of memory its stack was cut short.
+    Shortened,
+}
+
+pub trait Sink: Send + 'static {
+    fn take(&mut self, sample: &Sample) -> Taken;
+
+    /// Every sample from before `time` has been taken, but for waits that go on. Returns how soon
+    /// the sink wants to hear again.
+    fn reach(&mut self, _time: u64) -> Duration {
+        Duration::MAX
+    }
+}
+
+impl<F: FnMut(&Sample) + Send + 'static> Sink for F {
+    fn take(&mut self, sample: &Sample) -> Taken {
+        self(sample);
+        Taken::Whole
+    }
+}
