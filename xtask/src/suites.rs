@@ -16,6 +16,7 @@ const HOST_ONLY: &[&str] = &[
     "processes::three_hundred",
     "processes::pid_namespaces_nest",
     "sframe_versions::",
+    "tracing::values::",
     "kernel::hidden_kernel_symbols",
     "chains::at_a_fixed_address",
     "depth::a_stack_of_1000",
@@ -38,6 +39,7 @@ const TWO_MACHINES_SUFFICE: &[&str] = &[
     "scopes::",
     "guest::deadlock::",
     "guest::hot_plug::",
+    "guest::hung_files::",
     "guest::whole_system::kernel_threads",
     "guest::whole_system::the_agent",
 ];

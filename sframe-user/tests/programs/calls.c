@@ -1,4 +1,4 @@
-/* calls once|chains|wait|threads|malloc|usdt|syscall|faults: known calls, for probes to count. */
+/* calls once|negative|chains|wait|threads|malloc|usdt|syscall|faults: known calls, for probes to count. */
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
@@ -34,6 +34,7 @@ __attribute__((used, section(".probes"))) volatile unsigned short is_probed;
                      "3: .balign 4\n.popsection" ::"r"(value))
 
 CHAIN(once, 1, target(7))
+CHAIN(owe, 3, target(-5))
 CHAIN(left, 3000, target(2))
 CHAIN(right, 2000, target(5))
 CHAIN(allocate, 100, sink = (long)malloc(1000))
@@ -73,6 +74,7 @@ int main(int argc, char **argv) {
         wait(NULL);
         break;
     case 'o': once(NULL); break;
+    case 'n': once(NULL), owe(NULL); break;
     case 't': run_threads_on_one_cpu(); break;
     case 'm': allocate(NULL); break;
     case 'u': tick(NULL); break;

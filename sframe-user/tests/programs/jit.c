@@ -32,7 +32,8 @@ static void write_map(const char *how, void *code) {
         return;
     }
     int map = open(path, O_WRONLY | O_CREAT | O_EXCL, 0644);
-    CHECK(dprintf(map, "%lx 100 replaced\n%p %zx jitted\n", (long)code, code, sizeof CODE) > 0);
+    if (strcmp(how, "late")) CHECK(dprintf(map, "%lx 100 replaced\n", (long)code) > 0);
+    CHECK(dprintf(map, "%p %zx jitted\n", code, sizeof CODE) > 0);
     if (!strcmp(how, "foreign")) CHECK(fchown(map, getuid() + 1, -1) == 0);
     struct timespec past[2] = {{time(NULL) - 3600, 0}, {time(NULL) - 3600, 0}};
     if (!strcmp(how, "stale")) CHECK(futimens(map, past) == 0);
@@ -47,6 +48,8 @@ int main(int argc, char **argv) {
     CHECK(mprotect(code, 4096, PROT_READ | PROT_EXEC) == 0);
     int is_late = !strcmp(argv[2], "late");
     if (!is_late) write_map(argv[2], code);
+    /* A file's date is only good to a tick, and until then either line might hold. */
+    if (!is_late) usleep(30000);
     enter((Generated *)code, atol(argv[1]));
     if (is_late) write_map(argv[2], code);
     return 0;

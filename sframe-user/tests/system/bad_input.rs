@@ -92,3 +92,19 @@ fn no_scope_or_two() {
 fn a_command_without_its_dashes() {
     assert_refused(record("sh -c true"), WRONG_USAGE, "-- sh");
 }
+
+#[test]
+fn options_that_cannot_be_obeyed() {
+    for (options, cause) in [
+        ("--off-cpu -F 99", "--frequency"),
+        ("--off-cpu -c 5", "--period"),
+        ("--wall -c 5", "--period"),
+        ("-c 5", "--event"),
+        ("-e page-faults --min-block 1ms", "--min-block"),
+        ("-e cpu-clock -c 5", "nanoseconds"),
+        ("--memory-limit 1M", "at least 128M"),
+    ] {
+        assert_refused(record(&format!("{options} -- echo ran")), WRONG_USAGE, cause);
+    }
+    assert_refused(record(&format!("--as-root -p {PID_LIMIT}")), WRONG_USAGE, "--as-root");
+}

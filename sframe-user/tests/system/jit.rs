@@ -1,6 +1,6 @@
 //! Generated code is walked by frame pointer, and named from its perf map.
 
-use crate::support::{MAIN, Scratch};
+use crate::support::{MAIN, Profile, Scratch, Stack};
 
 /// Runs the rest of the line as PID 1, with a /tmp of its own. Descriptor 3 is the program.
 const CONTAINED: &str =
@@ -19,5 +19,42 @@ fn only_a_map_of_the_process_itself_counts() {
     profile.assert_chain_in("early", &format!("{MAIN};enter;jitted;spin"));
     for how in ["foreign", "stale", "fifo"] {
         profile.assert_chain_in(how, &format!("{MAIN};enter;[generated code];spin"));
+    }
+}
+
+fn record_frames(modes: &str) -> Profile {
+    let contained = CONTAINED.replace("$P/jit", "$P/jit-frames");
+    Scratch::new().record(&format!("for how in {modes}; do {contained} $how; done"))
+}
+
+#[track_caller]
+pub fn assert_no_caller_is_skipped(profile: &Profile) {
+    let [leaf, spin] = ["leaf", "middle;spin"].map(|end| format!("{MAIN};early;outer;{end}"));
+    for (function, chain) in [("leaf", &leaf), ("spin", &spin)] {
+        let is_right = |stack: &Stack| match stack.stop {
+            None => stack.matches(chain),
+            Some(_) => stack.is_leaf_end_of(chain, stack.user.len()),
+        };
+        profile.assert_none("a wrong chain", |stack| stack.spins_in(function) && !is_right(stack));
+    }
+    profile.assert_chain(&leaf);
+    let is_uncertain = |stack: &Stack| stack.stop.as_deref() == Some("uncertain_caller");
+    profile.assert_most("cut, with the reason", |stack| stack.spins_in("spin"), is_uncertain);
+}
+
+#[test]
+fn a_function_without_a_linked_frame_has_its_caller_or_a_reason() {
+    assert_no_caller_is_skipped(&record_frames("leaf unlinked"));
+}
+
+#[test]
+fn a_reused_address_is_named_as_it_was_at_the_time() {
+    let profile = record_frames("reuse");
+    for (caller, right, wrong) in [("early", "first", "second"), ("late", "second", "first")] {
+        let under =
+            |name| move |stack: &Stack| stack.matches(&format!("{MAIN};{caller};{name};spin"));
+        profile.assert_none("the other's name", under(wrong));
+        let (named, all) = (profile.count(under(right)), profile.count(under("?")));
+        assert!(all > 300 && named * 2 > all, "{named} of {all} are {right}");
     }
 }

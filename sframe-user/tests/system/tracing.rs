@@ -115,7 +115,8 @@ mod host {
             counted(&scratch, &format!("uprobe:./calls:target {options} -- ./calls chains"))
         };
         assert_eq!(with("--value arg0"), counts([(LEFT, 6000), (RIGHT, 10_000)]));
-        assert_eq!(with("--every 100"), counts([(LEFT, 30), (RIGHT, 20)]));
+        assert_eq!(with("--every 100 -n 7"), counts([(LEFT, 700)]));
+        assert_eq!(with("--every 100"), counts([(LEFT, 3000), (RIGHT, 2000)]));
         assert_eq!(with("-n 7"), counts([(LEFT, 7)]));
     }
 
@@ -185,5 +186,23 @@ mod host {
             printed.contains("no hardware counter for cycles") || printed.contains(";link_1;spin "),
             "{printed}"
         );
+    }
+}
+
+mod values {
+    use super::*;
+
+    #[test]
+    fn negative_ones_are_shown_apart() {
+        let said = scratch().run(
+            "./sframe trace uprobe:./calls:target --value arg0 -o a.folded -o a.pb.gz -- ./calls negative 2>&1
+             ./sframe report a.pb.gz -o b.folded; cmp a.folded b.folded; cat a.folded",
+        );
+        assert!(said.contains("Negative: 3 of the hits"), "{said}");
+        let has = |start: &str, end: &str| {
+            said.lines().any(|it| it.starts_with(start) && it.ends_with(end))
+        };
+        assert!(has("calls;[negative];_start", ";owe_inner;target 15"), "{said}");
+        assert!(has("calls;_start", ";once_inner;target 7"), "{said}");
     }
 }

@@ -8,7 +8,7 @@ use rustix::process::Signal;
 use crate::support::{Process, SFRAME, Scratch, command, program};
 
 /// The microseconds under the complete stacks that have these frames.
-fn time_in(folded: &str, frames: &str) -> f64 {
+pub fn time_in(folded: &str, frames: &str) -> f64 {
     let lines =
         folded.lines().filter(|line| line.contains(frames) && !line.contains("[incomplete"));
     lines.map(|line| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap()).sum()

@@ -2,17 +2,15 @@
 
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Environment, cache, conda};
+use super::{Environment, cache, go};
 use crate::paths;
 use crate::shell::{self, Run};
 
 const PYROSCOPE_CLIENT: &str = "pyroscope-io==1.4.0";
-/// The minor version of Go that `collector/go.mod` asks for.
-const GO_MINOR: u32 = 26;
 
 /// An OpenTelemetry Collector, which no distribution packages.
 pub fn collector(environment: &mut Environment) -> Result<()> {
@@ -23,7 +21,7 @@ pub fn collector(environment: &mut Environment) -> Result<()> {
     }
     let folder = cache::get(&format!("collector-{:x}", hasher.finish()), |folder| {
         fs::create_dir(folder)?;
-        shell::step(recent_go()?)
+        shell::step(go::recent()?)
             .args(["build", "-buildvcs=false", "-trimpath", "-tags=grpcnotrace"])
             // Optimising some 700 packages would take longer than all the tests.
             .args(["-gcflags=all=-N -l -dwarf=false", "-ldflags=-s -w", "-o"])
@@ -35,18 +33,6 @@ pub fn collector(environment: &mut Environment) -> Result<()> {
     })?;
     environment.set("SFRAME_TEST_COLLECTOR", folder.join("collector"));
     Ok(())
-}
-
-/// Debian 12's Go is too old.
-fn recent_go() -> Result<PathBuf> {
-    let version = shell::command("go").args(["env", "GOVERSION"]).read()?;
-    if version.split('.').nth(1).and_then(|minor| minor.parse().ok()) >= Some(GO_MINOR) {
-        return Ok("go".into());
-    }
-    let version = format!("1.{GO_MINOR}");
-    let specs = [format!("go={version}"), format!("go-nocgo={version}")];
-    let prefix = conda::packages(&format!("go-{version}"), &[&specs[0], &specs[1]])?;
-    Ok(prefix.join("bin/go"))
 }
 
 /// Grafana's own client, against which our fake Pyroscope is checked.

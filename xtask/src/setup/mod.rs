@@ -6,6 +6,7 @@ mod backends;
 pub mod cache;
 pub mod conda;
 mod cross;
+mod go;
 mod kubernetes;
 mod pprof;
 mod prometheus;
@@ -38,6 +39,9 @@ pub const TESTS: &[Tool] = &[
     Tool::Debian { program: "g++", package: "g++" },
     Tool::Debian { program: "go", package: "golang-go" },
     Tool::Debian { program: "objcopy", package: "binutils" },
+    // For C++20's newer manglings, and a second opinion on them.
+    Tool::Debian { program: "clang++-19", package: "clang-19" },
+    Tool::Debian { program: "llvm-cxxfilt-19", package: "llvm-19" },
     // Unit tests read the other architecture's C library.
     #[cfg(target_arch = "x86_64")]
     Tool::Debian { program: "/usr/aarch64-linux-gnu/lib/libc.so.6", package: "libc6-arm64-cross" },
@@ -83,6 +87,8 @@ pub const HOST_TESTS: &[Tool] = &[
     Tool::Debian { program: "/usr/bin/pip3", package: "python3-pip" },
     Tool::Special(backends::pyroscope_client),
     Tool::Special(backends::collector),
+    Tool::Debian { program: "/usr/lib/go-1.19/bin/go", package: "golang-1.19-go" },
+    Tool::Special(go::newest),
     Tool::Debian { program: "dwz", package: "dwz" },
     Tool::Debian { program: "/usr/sbin/runc", package: "runc" },
     Tool::Debian { program: "/bin/ip", package: "iproute2" },

@@ -14,7 +14,7 @@ use crate::setup::{Archive, cache};
 use crate::shell::{self, Run};
 
 const ROOT_PACKAGES: &[&str] = &["busybox-static", "libc6", "libgcc-s1"];
-const MODULES: &[&str] = &["virtio_pci", "9pnet_virtio", "9p", "overlay"];
+const MODULES: &[&str] = &["virtio_pci", "9pnet_virtio", "9p", "overlay", "fuse"];
 
 #[derive(Clone, Copy)]
 pub struct Series {
@@ -48,9 +48,9 @@ pub struct Image {
 
 impl Image {
     pub fn fetch(arch: Arch, series: Series) -> Result<Self> {
-        let linux = format!("linux-{}-{}", series.name, arch.name);
+        // Both are named by their contents, so that a change to a list takes effect.
+        let linux = format!("linux-{}-{}-{}", series.name, arch.name, MODULES.join("+"));
         let linux = cache::get(&linux, |folder| fetch_kernel(arch, series, folder))?;
-        // Named by its contents, so that a change to the list takes effect.
         let root = format!("root-{}-{}", arch.name, ROOT_PACKAGES.join("+"));
         let root = cache::get(&root, |folder| fetch_root(arch, folder))?;
         let archives = [root.join("root.cpio"), linux.join("modules.cpio")];

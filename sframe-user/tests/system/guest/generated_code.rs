@@ -10,3 +10,10 @@ fn is_walked_by_frame_pointer_and_named() {
     record(&[&program("jit-fp"), "1000", "early"])
         .assert_chain(&format!("{MAIN};enter;jitted;spin"));
 }
+
+#[test]
+fn skips_no_caller() {
+    require_guest();
+    let script = "for how in leaf unlinked; do $0 1000 $how; done";
+    crate::jit::assert_no_caller_is_skipped(&record(&["sh", "-c", script, &program("jit-frames")]));
+}

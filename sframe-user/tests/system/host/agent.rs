@@ -206,3 +206,62 @@ fn huge_files_lose_detail_and_stacks_stay_whole() {
         assert!(said.contains(&format!("{name}\": its frames lose lines or names")), "{said}");
     }
 }
+
+#[test]
+fn a_store_that_is_removed_is_made_anew_and_one_that_cannot_be_is_unhealthy() {
+    let (scratch, target) =
+        (Scratch::new(), Process::spawn(command(&[&program("chain"), FOREVER])));
+    let store = scratch.path("above/store");
+    let agent = start(&store, &["-p", &target.pid(), "--listen", "0"]);
+    let said = agent.process.stderr();
+    let url = said.lines().find_map(|it| it.strip_prefix("Listening on ")).unwrap();
+    let health = || {
+        let request =
+            ureq::get(format!("{url}/healthz")).config().proxy(None).http_status_as_error(false);
+        request.build().call().unwrap().body_mut().read_to_string().unwrap()
+    };
+    agent.wait_for_samples(&store, 10, spins);
+    assert_eq!(health(), "ok\n");
+
+    agent.process.signal(Signal::STOP);
+    scratch.run("mv above gone; rm -r gone; touch above");
+    agent.process.signal(Signal::CONT);
+    agent.process.wait_until("bad health", || health() == "the store cannot be written\n");
+    scratch.run("rm above");
+    agent.wait_for_samples(&store, 10, spins);
+    agent.process.wait_until("good health", || health() == "ok\n");
+    assert!(store.join("FORMAT").exists());
+}
+
+/// Commit 3ca33bf wrote the store, and made the folded stacks from it.
+#[test]
+fn a_store_of_format_1_opens_whole() {
+    let scratch = Scratch::new();
+    let store = scratch.path("store");
+    let expected = scratch
+        .run("cp -r $SOURCES/../stores/format-1 store; cat $SOURCES/../stores/format-1.folded");
+    let folded = |file: &str| {
+        scratch.run(&format!("'{SFRAME}' report {file} -o out.folded; cat out.folded"))
+    };
+    assert_eq!(folded("store"), expected);
+
+    let idle = Process::spawn(command(&["cat"]));
+    let agent = Agent::start(&[
+        "-p",
+        &idle.pid(),
+        "--store",
+        &text(&store),
+        "--store-age=100y",
+        "--listen=0",
+    ]);
+    let said = agent.process.stderr();
+    let url = said.lines().find_map(|it| it.strip_prefix("Listening on ")).unwrap();
+    let request = ureq::get(format!("{url}/api/profile?since=2020-01-01")).config().proxy(None);
+    let served = request.build().call().unwrap().body_mut().read_to_vec().unwrap();
+    fs::write(scratch.path("served.pb.gz"), served).unwrap();
+    assert_eq!(report(&scratch.path("served.pb.gz"), &[]).0, total(&store, |_| true));
+    let pprof = text(&crate::support::provided("SFRAME_TEST_PPROF"));
+    let raw = scratch.run(&format!("'{pprof}' -symbolize=none -raw served.pb.gz"));
+    assert!(raw.contains("read_zero") && !raw.contains(": 0xffff"), "{raw}");
+    assert!(!agent.stop().contains("warning"));
+}

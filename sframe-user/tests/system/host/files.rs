@@ -164,3 +164,37 @@ fn three_million_rows_and_another_program_after_them() {
     );
     profile.assert_chain_in("chain", &chain());
 }
+
+#[test]
+fn a_file_never_gets_the_tables_of_one_that_looks_alike() {
+    let scratch = Scratch::new();
+    scratch.run(&format!(
+        "build() {{ {CC} -shared -fPIC -Wl,--build-id=0x0123456789abcdef $SOURCES/reuse_library.c $*; }}
+         build -DLETTER=a -DBYTES=200 -o lib.so; build -DLETTER=b -DBYTES=400 -o theirs.so
+         [ $(stat -c %s lib.so) = $(stat -c %s theirs.so) ]
+         touch -d 2020-01-01 lib.so theirs.so; chown 4242 theirs.so
+         for it in before another after; do cp $P/reuse $it; done"
+    ));
+    let profile = scratch.record(
+        "./before $MS ./lib.so ./lib.so; ./another $MS ./theirs.so ./theirs.so
+         cat theirs.so >lib.so; touch -d 2020-01-01 lib.so; ./after $MS ./lib.so ./lib.so",
+    );
+    for (comm, wrong) in [("before", "b_"), ("another", "a_"), ("after", "a_")] {
+        let has_wrong = |stack: &Stack| stack.user.iter().any(|name| name.starts_with(wrong));
+        profile.assert_none("the other's function", |stack| stack.comm == comm && has_wrong(stack));
+    }
+    for comm in ["another", "after"] {
+        profile.assert_chain_in(comm, &format!("{MAIN};?;b_middle;b_leaf"));
+    }
+}
+
+#[test]
+fn more_files_than_descriptors() {
+    let scratch = Scratch::new();
+    scratch.run("for n in $(seq 150); do cp $P/chain it-$n; echo $n >>it-$n; done");
+    let script = scratch.script("for it in it-*; do ./$it 10; done");
+    let profile =
+        Recorder::start_under(&["prlimit", "--nofile=100"], &["--", "sh", "-c", &script]).finish();
+    profile.assert_most("complete", |stack| stack.comm.starts_with("it-"), |it| it.stop.is_none());
+    profile.assert_chain(&chain());
+}

@@ -2,8 +2,12 @@
 
 use std::process::Command;
 
+use super::files::CC;
 use crate::go::{CHAIN, assert_callers, assert_main_chain};
-use crate::support::{SPIN_MS, Stack, program, record};
+use crate::support::{MAIN, Profile, SPIN_MS, Scratch, Stack, program, provided, record, text};
+
+/// From C into Go.
+const BACK: &str = "runtime.cgocallback;?;runtime.cgocallbackg;runtime.cgocallbackg1;?";
 
 #[test]
 fn position_independent() {
@@ -13,6 +17,19 @@ fn position_independent() {
 #[test]
 fn linked_by_the_system() {
     assert_main_chain("go-external");
+}
+
+/// Stripped and linked by the system, so that only `moduledata` leads to their inlined functions.
+#[test]
+fn an_old_and_the_newest_version() {
+    let scratch = Scratch::new();
+    for go in ["/usr/lib/go-1.19/bin/go".to_owned(), text(&provided("SFRAME_TEST_NEWEST_GO"))] {
+        scratch.run(&format!(
+            "env -u GOROOT CGO_ENABLED=1 '{go}' build -o built -buildmode=pie \
+             -ldflags='-s -w -linkmode=external' $SOURCES/goroutines.go"
+        ));
+        scratch.record("./built $MS chain").assert_chain(&format!("...;{CHAIN}"));
+    }
 }
 
 #[test]
@@ -51,17 +68,12 @@ fn calls_to_c_and_back() {
     let profile = record(&[&program("go-cgo"), "1500"]);
     let call = "runtime.goexit;main.callC;main._Cfunc_c_outer;runtime.cgocall;\
                 runtime.systemstack_switch";
-    let in_c = format!("{call};runtime.asmcgocall;c_outer;c_spin");
-    let back = "runtime.cgocallback;?;runtime.cgocallbackg;runtime.cgocallbackg1;?;main.callback";
-    profile.assert_chain(&format!("{call};{back};main.spin"));
-    // Until the tables are in, userspace has a copy of the C stack alone.
-    let is_early = |stack: &Stack| {
-        stack.stop.as_deref() == Some("stack_copy_short")
-            && stack.matches("runtime.asmcgocall;c_outer;c_spin")
-    };
-    let is_exact = |stack: &Stack| stack.stop.is_none() && stack.matches(&in_c);
-    profile.assert_most(&in_c, |stack| stack.spins_in("c_spin") && !is_early(stack), is_exact);
-    assert!(profile.count(is_early) < profile.count(is_exact));
+    let in_c = format!("{call};runtime.asmcgocall;c_outer");
+    assert_whole_once_tables_are_in(&profile, &format!("{in_c};c_spin"));
+    assert_whole_once_tables_are_in(
+        &profile,
+        &format!("{in_c};callback;crosscall2;{BACK};main.callback;main.spin"),
+    );
 }
 
 #[test]
@@ -74,4 +86,34 @@ fn a_busy_collector() {
     assert!(
         profile.count(|it| it.user.iter().any(|name| name == "runtime.gcDrain")) > samples / 20
     );
+}
+
+#[test]
+fn a_library_keeps_the_frames_of_its_host() {
+    let scratch = Scratch::new();
+    let host = r#"#include "spin.h"
+        void Work(void);
+        FRAME static void host(long ms) { SPIN(ms) Work(); }
+        int main(int, char **argv) { host(atol(argv[1])); }"#;
+    std::fs::write(scratch.path("host.c"), host).unwrap();
+    scratch.run(&format!(
+        "CGO_ENABLED=1 go build -buildmode=c-shared -o libwork.so $SOURCES/library.go
+         {CC} -I$SOURCES host.c ./libwork.so -o host"
+    ));
+    let profile = scratch.record("./host 1500");
+    let chain = format!("{MAIN};host;Work;crosscall2;{BACK};main.Work;main.spin");
+    assert_whole_once_tables_are_in(&profile, &chain);
+}
+
+/// Until then, userspace has a copy of one of the two stacks alone.
+#[track_caller]
+fn assert_whole_once_tables_are_in(profile: &Profile, chain: &str) {
+    let leaf = chain.rsplit(';').next().unwrap();
+    let is_early = |stack: &Stack| {
+        stack.stop.as_deref() == Some("stack_copy_short")
+            && stack.is_leaf_end_of(chain, stack.user.len())
+    };
+    let is_exact = |stack: &Stack| stack.stop.is_none() && stack.matches(chain);
+    profile.assert_most(chain, |stack| stack.spins_in(leaf) && !is_early(stack), is_exact);
+    assert!(profile.count(is_early) < profile.count(is_exact));
 }

@@ -52,10 +52,10 @@ fn ada_follows_callers_and_not_lexical_parents() {
 #[test]
 fn cpp_exceptions_in_flight() {
     let profile = record(&[&program("throw"), "1000"]);
-    // As it lands an exception, libgcc overwrites the return address that its table points to.
+    // As it lands an exception, libgcc overwrites what its table points to, so the stack ends there.
     let is_landing = |stack: &Stack| {
         let unwinders = ["_Unwind_RaiseException", "_Unwind_Resume"];
-        stack.stop.as_deref() == Some("bad_return_address")
+        stack.stop.as_deref() == Some("unsupported_rule")
             && stack.user.iter().take(2).any(|name| unwinders.contains(&name.as_str()))
     };
     profile.assert_most("complete", |stack| !is_landing(stack), |stack| stack.stop.is_none());

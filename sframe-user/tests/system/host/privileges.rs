@@ -6,10 +6,10 @@ use rustix::process::Signal;
 
 use crate::support::{FOREVER, Process, SFRAME, Scratch, command, program, text};
 
-const AS_NOBODY: &str = "setpriv --reuid=65534 --regid=65534 --clear-groups";
+pub const AS_NOBODY: &str = "setpriv --reuid=65534 --regid=65534 --clear-groups";
 
 /// A folder that any user can use, with `sframe` and `chain` in it.
-fn open_scratch() -> Scratch {
+pub fn open_scratch() -> Scratch {
     let scratch = Scratch::new();
     scratch.run(&format!("chmod 777 .; cp '{SFRAME}' $P/chain ."));
     scratch

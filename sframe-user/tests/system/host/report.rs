@@ -92,9 +92,9 @@ fn the_profiles_of_go_agree_with_pprof() {
     assert_agrees_with_pprof(&scratch, "cpu.prof", "cpu", "ns");
     assert_agrees_with_pprof(&scratch, "heap.prof heap.prof", "inuse_space", "B");
     assert_agrees_with_pprof(&scratch, "mutex.prof", "delay", "ns");
-    let blocks = folded(&scratch, "heap.prof --where bytes=4096");
+    let blocks = folded(&scratch, "heap.prof --where bytes=4096 --sample-type alloc_objects");
     assert!(blocks.contains(";main.contend 400\n"), "{blocks}");
-    assert_refused(&scratch, "cpu.prof heap.prof", "samples/count and alloc_objects/count");
+    assert_refused(&scratch, "cpu.prof heap.prof", "samples/count and inuse_space/bytes");
     assert_refused(&scratch, "mutex.prof --sample-type cpu", "contentions/count, delay/nano");
 }
 
@@ -190,4 +190,67 @@ fn a_reader_that_leaves_early_is_no_error() {
     scratch.run("seq 20000 | sed 's/.*/a;f& 1/' > many");
     let script = format!("('{SFRAME}' report many -n 0 2>log; echo $? >>log) | head -1; cat log");
     assert_eq!(scratch.run(&script), "Total: 20000 samples\n0\n");
+}
+
+#[test]
+fn runs_at_different_rates_merge_and_compare_by_time() {
+    let scratch = Scratch::new();
+    scratch.run(&format!(
+        "cp $P/chain slow; cp $P/chain fast
+         '{SFRAME}' record -e cpu-clock -c 5000000 -o slow.pb.gz -- ./slow 1000 2>&1 | grep 'at 200 Hz'
+         '{SFRAME}' record -F 997 -o fast.pb.gz -- ./fast 1000"
+    ));
+    let merged = folded(&scratch, "slow.pb.gz fast.pb.gz");
+    let [slow, fast] = ["slow;", "fast;"].map(|name| crate::waits::time_in(&merged, name));
+    assert!((0.8..1.25).contains(&(slow / fast)) && (8e5..15e5).contains(&slow), "{merged}");
+    let compared = folded(&scratch, "slow.pb.gz --base fast.pb.gz");
+    let spin = compared.lines().find_map(|line| line.split_once(";spin ")?.1.split_once(' '));
+    let (base, value) =
+        spin.map(|(a, b)| (a.parse::<f64>().unwrap(), b.parse::<f64>().unwrap())).unwrap();
+    assert!((0.8..1.25).contains(&(base / value)), "{compared}");
+}
+
+#[test]
+fn the_range_that_is_used_is_printed() {
+    let scratch = folder(&[("a.folded", STACKS.as_bytes())]);
+    let said = scratch.run(&format!("TZ=UTC '{SFRAME}' report . --since 20200131 2>&1"));
+    assert!(said.starts_with("Reading profiles from 2020-01-31 00:00:00 UTC\n"), "{said}");
+    assert_refused(&scratch, ". --since 13:48 --until 13:47", "--since is later than --until");
+}
+
+#[test]
+fn other_tools_files_are_read_or_named() {
+    let legacy_cpu = [0_u64, 3, 0, 10_000, 0, 1, 1, 0x1234, 0, 1, 0].map(u64::to_le_bytes).concat();
+    let scratch = folder(&[
+        ("py-spy", b"work (app.py:4) 30\n 10\n"),
+        ("cpu.prof", &legacy_cpu),
+        ("heap.txt", b"heap profile: 1: 8 [2: 16] @ heap/1048576\n1: 8 [2: 16] @ 0x1234\n"),
+    ]);
+    assert!(report(&scratch, "py-spy").starts_with("Total: 40 samples"));
+    assert_refused(&scratch, "cpu.prof", "gperftools' legacy format");
+    assert_refused(&scratch, "heap.txt", "pprof -proto");
+    scratch.run(&format!("'{SFRAME}' record -o timeline.json -- $P/chain 100"));
+    assert_refused(&scratch, "timeline.json", "timeline");
+}
+
+#[test]
+fn a_files_default_type_is_the_one_shown() {
+    // One sample, of 5 a/n and 7 b/n. The last field makes the string at its index the default.
+    let file = b"\x0a\x04\x08\x01\x10\x03\x0a\x04\x08\x02\x10\x03\x12\x04\x10\x05\x10\x07\
+                 \x32\x00\x32\x01a\x32\x01b\x32\x01n";
+    let scratch = folder(&[("none", file), ("first", &[&file[..], b"\x70\x01"].concat())]);
+    assert!(report(&scratch, "first").starts_with("Total: 5 a"));
+    assert!(report(&scratch, "none").starts_with("Total: 7 b"));
+}
+
+#[test]
+fn a_small_file_that_stands_for_much_takes_little_memory() {
+    let strings = b"\x0a\x04\x08\x01\x10\x01\x32\x00\x32\x01n";
+    let samples = [&strings[..], &b"\x12\x02\x10\x01".repeat(4_000_000)].concat();
+    let scratch = folder(&[("samples", &samples), ("lines", &b"a;b 1\n".repeat(4_000_000))]);
+    for name in ["samples", "lines"] {
+        let table = scratch
+            .run(&format!("gzip {name}; prlimit --data=128000000 '{SFRAME}' report {name}.gz"));
+        assert!(table.starts_with("Total: 4000000"), "{table}");
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Profile, Scratch};
+use crate::support::{Profile, Scratch, Stack};
 
 const JAVASCRIPT: &str = "
 function fib(n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }
@@ -20,11 +20,15 @@ public class Work {
 }";
 
 /// Runs the command with a /tmp of its own, so that its perf map goes away with it.
-fn record(scratch: &Scratch, command: &str) -> Profile {
+fn record_as_it_comes(scratch: &Scratch, command: &str) -> Profile {
     let script = format!(
         "mkdir tmp; exec unshare -m sh -ec 'mount --rbind . /mnt; cd /mnt; mount --bind tmp /tmp; exec {command}'"
     );
-    let profile = scratch.record(&script);
+    scratch.record(&script)
+}
+
+fn record(scratch: &Scratch, command: &str) -> Profile {
+    let profile = record_as_it_comes(scratch, command);
     profile.assert_most("complete", |_| true, |stack| stack.stop.is_none());
     profile
 }
@@ -57,4 +61,29 @@ fn java() {
     let options = "-XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit";
     let profile = record(&scratch, &format!("java {options} Work"));
     assert_called_from(&profile, "Work.fib(int)", &["Interpreter"]);
+}
+
+#[test]
+fn java_without_frame_pointers_is_right_or_incomplete() {
+    let scratch = Scratch::new();
+    let source = "public class Calls {
+        static int inner(int n) { for (int i = 0; i < 200; i++) n = n * 31 + i; return n; }
+        static int middle(int n) { return inner(n) + 1; }
+        static int outer(int n) { return middle(n) + 1; }
+        public static void main(String[] arguments) {
+            var clock = java.lang.management.ManagementFactory.getThreadMXBean();
+            while (clock.getCurrentThreadCpuTime() < 2_000_000_000L) for (int n = 0; n < 9999; n++) outer(n);
+        }
+    }";
+    fs::write(scratch.path("Calls.java"), source).unwrap();
+    scratch.run("javac Calls.java");
+    let options = "-XX:-Inline -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit";
+    let profile = record_as_it_comes(&scratch, &format!("java {options} Calls"));
+    let is_inner = |stack: &Stack| stack.user.last().is_some_and(|it| it.contains("Calls.inner"));
+    assert!(profile.count(is_inner) > 500, "{:?}", profile.stats);
+    profile.assert_none("a skipped caller", |stack| {
+        let mut callers = stack.user.iter().rev().skip(1).zip(["Calls.middle", "Calls.outer"]);
+        is_inner(stack)
+            && callers.any(|(it, right)| !it.contains(right) && !it.contains("Interpreter"))
+    });
 }

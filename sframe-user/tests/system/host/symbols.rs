@@ -183,3 +183,15 @@ fn a_debuginfod_that_lies_or_hangs_costs_only_names() {
     recorder.process.signal(Signal::INT);
     assert!(recorder.finish().stats.samples > 0);
 }
+
+#[test]
+fn a_root_is_searched_where_openat2_is_forbidden() {
+    let scratch = split_program();
+    scratch.run(
+        "mkdir -p jail/usr/lib/debug/.build-id/ab; cp stripped full.debug jail
+         ln -s /full.debug jail/usr/lib/debug/.build-id/ab/0123456789.debug",
+    );
+    let script = scratch.script("chroot jail /stripped $MS");
+    let profile = Recorder::start_under(&[&program("no-openat2")], &["--", "sh", "-c", &script]);
+    assert_named(&profile.finish(), "stripped");
+}

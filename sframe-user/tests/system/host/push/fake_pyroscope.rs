@@ -1,8 +1,9 @@
 //! Pyroscope's Push API with its default limits. Where the real server would alter or drop data
-//! without a word, this one refuses it.
+//! without a word, this one refuses it, except for repeats.
 
-use std::collections::BTreeMap;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::collections::{BTreeMap, BTreeSet};
+use std::thread;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
 use prost::Message;
@@ -63,6 +64,9 @@ pub fn answer(request: &Request) -> Response {
     } else if let Err(error) = check(&request.body) {
         Response::new(400, &format!("{error:#}"))
     } else {
+        // It answers after its next flush.
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap();
+        thread::sleep(Duration::from_millis(500 - u64::from(now.subsec_millis() % 500)));
         Response::new(200, "")
     }
 }
@@ -71,12 +75,15 @@ pub fn series(request: &Request) -> Vec<Series> {
     PushRequest::decode(&request.body[..]).unwrap().series
 }
 
+/// Of a series' profiles with one timestamp, only one is kept.
 pub fn accepted(server: &Server) -> Totals {
-    let mut totals = Totals::default();
+    let (mut totals, mut seen) = (Totals::default(), BTreeSet::new());
     for series in server.answered(200).iter().flat_map(series) {
         for sample in &series.samples {
             let profile = pprof::Profile::decode(&sample.raw_profile[..]).unwrap();
-            totals.add_pprof(&profile, &series.labels());
+            if seen.insert((format!("{:?}", series.labels()), profile.time_nanos)) {
+                totals.add_pprof(&profile, &series.labels());
+            }
         }
     }
     totals

@@ -6,7 +6,7 @@ use super::fake_pyroscope::{self, LabelPair, PushRequest, Series, accepted, answ
 use super::node::Node;
 use super::pprof;
 use super::server::{Request, Response, Server};
-use crate::support::{FOREVER, Process, command, program, provided};
+use crate::support::{FOREVER, Process, Scratch, command, program, provided, stored_files};
 
 const GRAFANAS_CLIENT: &str = "
 import sys, pyroscope
@@ -74,4 +74,18 @@ fn pyroscope_gets_what_was_stored_through_errors_that_pass() {
     let (request, series) = (&log[2].0, fake_pyroscope::series(&log[2].0));
     assert_eq!(request.headers["x-scope-orgid"], "t1");
     assert_eq!(series[0].labels()["__name__"], "process_cpu");
+}
+
+#[test]
+fn a_thousand_series_arrive_in_a_few_requests_an_interval() {
+    let (server, scratch) = (Server::start(answer), Scratch::new());
+    let script = scratch.script("for n in $(seq 1000); do ln -s $P/chain s$n; ./s$n 3; done");
+    let options =
+        ["--pyroscope", &server.url, "--pyroscope-tenant", "t1", "--", "sh", "-c", &script];
+    let node = Node::scoped(&options);
+    node.process().assert_exits_with(0);
+    accepted(&server).assert_equals_stored(&[&node.store]);
+    let requests = server.answered(200);
+    let series = requests.iter().flat_map(fake_pyroscope::series).count();
+    assert!(series >= 1000 && requests.len() <= 2 * stored_files(&node.store).len(), "{series}");
 }

@@ -1,0 +1,70 @@
+/* jit-frames MS MODE: generated code that a frame pointer, or a perf map, could misreport.
+   "leaf": outer calls leaf, which makes no frame.
+   "unlinked": outer calls middle, whose frame is not in the chain, and that calls spin.
+   "reuse": one address is first, under early, and then second, under late. */
+#include "spin.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+
+/* OUTER calls its second argument, and MIDDLE its third. LEAF waits for the flag at its first. */
+#ifdef __x86_64__
+/* push %rbp; mov %rsp, %rbp; sub $32, %rsp; call *%rsi; leave; ret */
+static const unsigned char OUTER[] = {0x55, 0x48, 0x89, 0xe5, 0x48, 0x83, 0xec, 0x20, 0xff, 0xd6, 0xc9, 0xc3};
+/* sub $24, %rsp; call *%rdx; add $24, %rsp; ret */
+static const unsigned char MIDDLE[] = {0x48, 0x83, 0xec, 0x18, 0xff, 0xd2, 0x48, 0x83, 0xc4, 0x18, 0xc3};
+/* 1: cmpl $0, (%rdi); je 1b; ret */
+static const unsigned char LEAF[] = {0x83, 0x3f, 0x00, 0x74, 0xfb, 0xc3};
+#else
+/* stp x29, x30, [sp, #-16]!; mov x29, sp; blr x1; ldp x29, x30, [sp], #16; ret */
+static const unsigned OUTER[] = {0xa9bf7bfd, 0x910003fd, 0xd63f0020, 0xa8c17bfd, 0xd65f03c0};
+/* str x30, [sp, #-16]!; blr x2; ldr x30, [sp], #16; ret */
+static const unsigned MIDDLE[] = {0xf81f0ffe, 0xd63f0040, 0xf84107fe, 0xd65f03c0};
+/* 1: ldr w2, [x0]; cbz w2, 1b; ret */
+static const unsigned LEAF[] = {0xb9400002, 0x34ffffe2, 0xd65f03c0};
+#endif
+
+typedef void Generated(volatile sig_atomic_t *, void *, void *);
+
+static int map;
+static char *memory;
+
+static void *generate(int offset, const void *code, size_t size, const char *name) {
+    memcpy(memory + offset, code, size);
+    __builtin___clear_cache(memory + offset, memory + offset + size);
+    CHECK(dprintf(map, "%p %zx %s\n", memory + offset, size, name) > 0);
+    return memory + offset;
+}
+
+FRAME static void spin(volatile sig_atomic_t *is_over) {
+    while (!*is_over) {}
+}
+
+#define CALLER(name)                                                                               \
+    FRAME static void name(long ms, Generated *outer, void *second) {                              \
+        start_cpu_timer(ms);                                                                       \
+        outer(&time_is_up, second, spin);                                                          \
+    }
+CALLER(early)
+CALLER(late)
+
+int main(int argc, char **argv) {
+    CHECK(argc == 3);
+    prctl(PR_SET_NAME, argv[2]);
+    long ms = atol(argv[1]);
+    char path[64];
+    sprintf(path, "/tmp/perf-%d.map", getpid());
+    CHECK((map = open(path, O_WRONLY | O_CREAT | O_EXCL, 0644)) >= 0);
+    memory = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (argv[2][0] == 'r') {
+        early(ms, generate(0, OUTER, sizeof OUTER, "first"), spin);
+        late(ms, generate(0, OUTER, sizeof OUTER, "second"), spin);
+        return 0;
+    }
+    void *callee = argv[2][0] == 'l' ? generate(64, LEAF, sizeof LEAF, "leaf")
+                                     : generate(64, MIDDLE, sizeof MIDDLE, "middle");
+    early(ms, generate(0, OUTER, sizeof OUTER, "outer"), callee);
+    return 0;
+}
