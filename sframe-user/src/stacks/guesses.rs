@@ -123,7 +123,8 @@ impl Guesses {
             Verdict::Confirmed => false,
             Verdict::Refused => true,
             Verdict::Open => habits.confirmed <= too_few,
-            Verdict::Oversized => habits.confirmed_by_size <= too_few,
+            // A stale FP can fit a frame's size by chance, so the first few prove nothing either.
+            Verdict::Oversized => habits.confirmed_by_size <= too_few + CONFIRMATIONS_A_REFUSAL,
         });
         doubtful.inspect(|(depth, ..)| frames.truncate(depth + 1)).is_some()
     }

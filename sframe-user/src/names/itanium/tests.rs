@@ -23,7 +23,7 @@ fn agreement(listing: &str, oracles: &[&str]) -> f64 {
         .map(|it| format!("{it} < symbols | paste all - > more; mv more all;"))
         .collect();
     let table = shell(&format!(
-        "{listing} | grep -o '_Z[^@ ]*' | sort -u > symbols; cp symbols all; {spellings} cat all"
+        "{listing} | grep -ow '_Z[^@ ]*' | sort -u > symbols; cp symbols all; {spellings} cat all"
     ));
     assert!(table.lines().count() > 1000, "{listing}");
     let agrees = |line: &&str| {
