@@ -49,8 +49,10 @@ int main(int argc, char **argv) {
         case FUSE_INIT: ANSWER(fuse_init_out, .major = 7, .minor = 31, .flags = FUSE_ASYNC_READ, .max_write = 4096); break;
         case FUSE_LOOKUP: ANSWER(fuse_entry_out, .nodeid = 2, .entry_valid = 999, .attr_valid = 999, .attr = file); break;
         case FUSE_GETATTR: ANSWER(fuse_attr_out, .attr_valid = 999, .attr = header->nodeid == 1 ? folder : file); break;
-        case FUSE_OPEN: ANSWER(fuse_open_out, .fh = 1); break;
+        /* Or sframe would read the pages that the program has brought in. */
+        case FUSE_OPEN: ANSWER(fuse_open_out, .fh = 1, .open_flags = is_from_sframe() ? FOPEN_DIRECT_IO : 0); break;
         case FUSE_READ: answer(0, content + part->offset, part->offset + part->size > size ? size - part->offset : part->size); break;
+        case FUSE_STATFS: ANSWER(fuse_statfs_out, .st.bsize = 4096); break;
         case FUSE_FORGET: case FUSE_BATCH_FORGET: case FUSE_INTERRUPT: break;
         default: answer(ENOSYS, NULL, 0);
         }
