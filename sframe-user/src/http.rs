@@ -1,23 +1,51 @@
 //! What our HTTP clients have in common.
 
-use std::{net::IpAddr, sync::Arc};
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
+use anyhow::{Context as _, Result, ensure};
 use ureq::{
     Agent,
     config::ConfigBuilder,
     http::Uri,
-    tls::{RootCerts, TlsConfig},
+    tls::{Certificate, PemItem, RootCerts, TlsConfig, TlsConfigBuilder, parse_pem},
     typestate::AgentScope,
 };
 
-pub fn client(trusted: RootCerts) -> ConfigBuilder<AgentScope> {
+const FIRST_BACKOFF: Duration = Duration::from_millis(500);
+const MAX_BACKOFF: Duration = Duration::from_secs(60);
+
+pub fn tls(trusted: RootCerts) -> TlsConfigBuilder {
     #[allow(deprecated, reason = "ring lacks post-quantum keys, but is quick to build")]
-    let tls = TlsConfig::builder()
+    TlsConfig::builder()
         .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
-        .root_certs(trusted);
+        .root_certs(trusted)
+}
+
+pub fn client(tls: TlsConfigBuilder) -> ConfigBuilder<AgentScope> {
     Agent::config_builder()
         .tls_config(tls.build())
         .user_agent(concat!("sframe/", env!("CARGO_PKG_VERSION")))
+}
+
+/// `what` names the source in an error.
+pub fn certificates(pem: &[u8], what: &str) -> Result<Vec<Certificate<'static>>> {
+    let mut certificates = Vec::new();
+    for item in parse_pem(pem) {
+        // The parser's error may quote the file, which may hold a key.
+        let item = item.ok().with_context(|| format!("{what} is not valid PEM"))?;
+        if let PemItem::Certificate(certificate) = item {
+            certificates.push(certificate);
+        }
+    }
+    ensure!(!certificates.is_empty(), "{what} holds no PEM certificate");
+    Ok(certificates)
+}
+
+/// The wait after a failure that follows `earlier_failures` in a row. It is random, so that nodes
+/// which fail together drift apart.
+pub fn backoff(earlier_failures: u32) -> Duration {
+    let longest = FIRST_BACKOFF.saturating_mul(2u32.saturating_pow(earlier_failures));
+    longest.min(MAX_BACKOFF).mul_f64(0.5 + fastrand::f64() / 2.0)
 }
 
 pub fn is_loopback(url: &Uri) -> bool {

@@ -28,6 +28,7 @@
 
 // What every stage shares.
 mod clock;
+mod duration;
 mod http;
 mod memory;
 mod patience;

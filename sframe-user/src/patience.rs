@@ -124,6 +124,11 @@ impl Helper {
     }
 }
 
+/// Runs another crate's parser on untrusted input, where a panic must cost no more than its answer.
+pub fn survive<T>(parse: impl FnOnce() -> Option<T>) -> Option<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(parse)).ok().flatten()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

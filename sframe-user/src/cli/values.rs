@@ -60,11 +60,7 @@ pub fn frequency(text: &str) -> Result<u32, String> {
 }
 
 pub fn duration(text: &str) -> Result<Duration, &'static str> {
-    let duration = match text.parse() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => humantime::parse_duration(&text.to_lowercase()).ok(),
-    };
-    duration
+    crate::duration::parse(text)
         .filter(|duration| !duration.is_zero())
         .ok_or("give a time above 0, such as 10, 500ms, 30s or 5m")
 }

@@ -35,9 +35,8 @@ pub fn announce(target: &Target, how: &str, duration: Option<Duration>) {
         Target::Cgroup(path) => (format!("the cgroup {path:?}"), "until Ctrl-C"),
         Target::Command { words, .. } => (format!("{:?}", words[0]), "until it exits or Ctrl-C"),
     };
-    let until = duration.map_or(until.to_owned(), |duration| {
-        format!("for {}", humantime::format_duration(duration))
-    });
+    let until = duration
+        .map_or(until.to_owned(), |duration| format!("for {}", crate::duration::spell(duration)));
     say(&format!("Sampling {what} {how}, {until}"));
 }
 

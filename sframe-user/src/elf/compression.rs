@@ -2,11 +2,15 @@
 
 use std::io::Read;
 
+use flate2::bufread::ZlibDecoder;
 use object::{
     Endianness,
     elf::{self, CompressionHeader64},
     read::elf::CompressionHeader as _,
 };
+use ruzstd::decoding::FrameDecoder;
+
+use crate::patience::survive;
 
 /// The size that a compressed section claims, and its content.
 pub struct Packed<'a> {
@@ -30,28 +34,35 @@ impl<'a> Packed<'a> {
 
     /// `None` unless the content has the size that was claimed.
     pub fn inflate(&self) -> Option<Vec<u8>> {
-        let mut decoder: Box<dyn Read> = match self.algorithm {
-            elf::ELFCOMPRESS_ZLIB => Box::new(flate2::bufread::ZlibDecoder::new(self.stream)),
-            elf::ELFCOMPRESS_ZSTD => Box::new(zstd::Decoder::with_buffer(self.stream).ok()?),
-            _ => return None,
+        let mut bytes = bytemuck::try_zeroed_vec(self.size as usize).ok()?;
+        let is_exact = match self.algorithm {
+            elf::ELFCOMPRESS_ZLIB => {
+                let mut decoder = ZlibDecoder::new(self.stream);
+                decoder.read_exact(&mut bytes).ok()?;
+                !decoder.read(&mut [0]).is_ok_and(|count| count > 0)
+            }
+            elf::ELFCOMPRESS_ZSTD => {
+                survive(|| FrameDecoder::new().decode_all(self.stream, &mut bytes).ok())?
+                    == bytes.len()
+            }
+            _ => false,
         };
-        let mut bytes = Vec::new();
-        bytes.try_reserve_exact(self.size as usize).ok()?;
-        decoder.by_ref().take(self.size).read_to_end(&mut bytes).ok()?;
-        let has_more = decoder.read(&mut [0]).is_ok_and(|count| count > 0);
-        (bytes.len() as u64 == self.size && !has_more).then_some(bytes)
+        is_exact.then_some(bytes)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use ruzstd::encoding::{CompressionLevel, compress_to_vec};
+
     use super::*;
 
     #[test]
     fn a_false_size_is_refused() {
         let inflated = |size: u64| {
             let header = [elf::ELFCOMPRESS_ZSTD.into(), size, 8].map(u64::to_le_bytes).concat();
-            let section = [header, zstd::encode_all(&[7; 100][..], 0).unwrap()].concat();
+            let section =
+                [header, compress_to_vec(&[7; 100][..], CompressionLevel::Fastest)].concat();
             Packed::standard(&section, Endianness::Little).unwrap().inflate()
         };
         assert_eq!(inflated(100), Some(vec![7; 100]));

@@ -2,6 +2,7 @@
 
 mod kept;
 mod place;
+mod text;
 mod truncation;
 
 use std::{
@@ -17,6 +18,7 @@ use std::{
 pub use kept::{Kept, status};
 pub use place::{Folder, Place, TEMPORARY_PREFIX};
 use rustix::fs::OFlags;
+pub use text::read_text;
 
 /// A handle that reads nothing, so a FIFO or a device in a file's place cannot block or act.
 pub const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);

@@ -1,125 +1,168 @@
 //! Lists a node's pods, then follows their changes, through any outage.
-//!
-//! kube's own watcher is silent when it resumes, so it cannot tell when an outage is over.
 
 use std::{
-    pin::pin,
+    path::PathBuf,
+    sync::Arc,
+    thread,
     time::{Duration, Instant},
 };
 
+use anyhow::{Context as _, Result};
 use foldhash::HashSet;
-use futures_util::StreamExt as _;
-use kube::{
-    Client, Error, Result,
-    api::{ListParams, WatchEvent, WatchParams},
-    core::{ListMeta, Request},
-    runtime::watcher::DefaultBackoff,
-};
+use parking_lot::Mutex;
 use serde::Deserialize;
 
-use super::{Pods, pod::Pod};
+use super::{
+    client::{Client, Refusal},
+    index::Index,
+    kubeconfig::Kubeconfig,
+    pod::Pod,
+};
+use crate::http;
 
-const PATH: &str = "/api/v1/pods";
 /// A page is held whole while it is parsed.
-const PAGE_SIZE: u32 = 50;
-const WATCH_SECONDS: u32 = 120;
-/// The server ends each watch on time, so a connection that is silent for this long is dead.
-pub const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 15);
+const PAGE_SIZE: &str = "50";
+const WATCH_TIME: Duration = Duration::from_secs(120);
+/// The server ends each watch on time, so a connection that outlasts it by this much is dead.
+const GRACE: Duration = Duration::from_secs(15);
 /// The status of a watch that would start before what the server remembers.
 const GONE: u16 = 410;
 
+pub struct Known {
+    pub index: Index,
+    pub is_connected: bool,
+}
+
 #[derive(Deserialize)]
 struct Page {
-    metadata: ListMeta,
+    metadata: PageMetadata,
     items: Option<Vec<Pod>>,
 }
 
-struct Watch {
-    client: Client,
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PageMetadata {
+    resource_version: String,
+    #[serde(rename = "continue")]
+    next: String,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", content = "object", rename_all = "UPPERCASE")]
+enum Event {
+    #[serde(alias = "MODIFIED")]
+    Added(Pod),
+    Deleted(Pod),
+    Bookmark(Pod),
+    Error(Refusal),
+}
+
+pub struct Watch {
+    kubeconfig: Option<PathBuf>,
     selector: String,
-    pods: Pods,
+    known: Arc<Mutex<Known>>,
     /// Where to resume. Without one, we list.
     version: Option<String>,
     has_warned: bool,
 }
 
-pub async fn run(client: Client, node: String, pods: Pods) {
-    let selector = format!("spec.nodeName={node}");
-    let mut watch = Watch { client, selector, pods, version: None, has_warned: false };
-    for pause in DefaultBackoff::default() {
-        if let Err(error) = watch.follow().await {
-            watch.note(error);
-        }
-        tokio::time::sleep(pause).await;
-    }
-}
-
 impl Watch {
-    async fn follow(&mut self) -> Result<()> {
-        let version = match self.version.clone() {
-            Some(version) => version,
-            None => self.list().await?,
-        };
-        let parameters = WatchParams::default().fields(&self.selector).timeout(WATCH_SECONDS);
-        let request = Request::new(PATH).watch(&parameters, self.version.insert(version));
-        let events = self.client.request_events::<Pod>(request.map_err(Error::BuildRequest)?);
-        let mut events = pin!(events.await?);
-        self.pods.0.lock().is_connected = true;
+    pub fn new(node: &str, kubeconfig: Option<PathBuf>, known: Arc<Mutex<Known>>) -> Self {
+        let selector = format!("spec.nodeName={node}");
+        Self { kubeconfig, selector, known, version: None, has_warned: false }
+    }
+
+    pub fn client(&self) -> Result<Client> {
+        let client = |config: Kubeconfig| Client::new(&config, WATCH_TIME + GRACE);
+        match &self.kubeconfig {
+            Some(path) => (Kubeconfig::read(path).and_then(client))
+                .with_context(|| format!("cannot use the kubeconfig {path:?}")),
+            None => (Kubeconfig::of_own_pod().and_then(client))
+                .context("--kubernetes-node needs a pod's service account, or --kubeconfig FILE"),
+        }
+    }
+
+    pub fn run(mut self) -> ! {
+        let mut brief_watches = 0;
+        loop {
+            let started = Instant::now();
+            if let Err(error) = self.follow() {
+                self.note(&error);
+            }
+            brief_watches = if started.elapsed() < WATCH_TIME / 2 { brief_watches + 1 } else { 0 };
+            thread::sleep(http::backoff(brief_watches));
+        }
+    }
+
+    fn follow(&mut self) -> Result<()> {
+        let client = self.client()?;
+        let version = self.version.clone().map_or_else(|| self.list(&client), Ok)?;
+        let events = client.get_pods(&[
+            ("fieldSelector", &self.selector),
+            ("watch", "true"),
+            ("allowWatchBookmarks", "true"),
+            ("timeoutSeconds", &WATCH_TIME.as_secs().to_string()),
+            ("resourceVersion", self.version.insert(version)),
+        ])?;
+        self.known.lock().is_connected = true;
         if std::mem::take(&mut self.has_warned) {
             log::warn!("the watch on this node's pods has resumed");
         }
-        while let Some(event) = events.next().await {
-            self.version = Some(match event? {
-                WatchEvent::Added(pod) | WatchEvent::Modified(pod) => {
-                    self.pods.0.lock().index.update(&pod);
+        for event in serde_json::Deserializer::from_reader(events).into_iter() {
+            let (event, index) = (event?, &mut self.known.lock().index);
+            match &event {
+                Event::Added(pod) => index.update(pod),
+                Event::Deleted(pod) => index.delete(pod, Instant::now()),
+                Event::Bookmark(_) | Event::Error(_) => {}
+            }
+            self.version = Some(match event {
+                Event::Added(pod) | Event::Deleted(pod) | Event::Bookmark(pod) => {
                     pod.metadata.resource_version
                 }
-                WatchEvent::Deleted(pod) => {
-                    self.pods.0.lock().index.delete(&pod, Instant::now());
-                    pod.metadata.resource_version
-                }
-                WatchEvent::Bookmark(bookmark) => bookmark.metadata.resource_version,
-                WatchEvent::Error(status) => return Err(Error::Api(status)),
+                Event::Error(refusal) => return Err(refusal.into()),
             });
         }
         Ok(())
     }
 
     /// Returns the version that the list is of.
-    async fn list(&self) -> Result<String> {
-        let mut parameters = ListParams::default().fields(&self.selector).limit(PAGE_SIZE);
-        let mut listed = HashSet::default();
+    fn list(&self, client: &Client) -> Result<String> {
+        let (mut listed, mut next) = (HashSet::default(), String::new());
         loop {
-            let request = Request::new(PATH).list(&parameters).map_err(Error::BuildRequest)?;
-            let page: Page = self.client.request(request).await?;
-            let index = &mut self.pods.0.lock().index;
+            let query =
+                [("fieldSelector", &*self.selector), ("limit", PAGE_SIZE), ("continue", &next)];
+            let page: Page = serde_json::from_reader(client.get_pods(&query)?)?;
+            let index = &mut self.known.lock().index;
             for pod in page.items.iter().flatten() {
                 index.update(pod);
                 listed.insert(pod.uid_on_node().to_owned());
             }
-            parameters.continue_token = page.metadata.continue_.filter(|it| !it.is_empty());
-            if parameters.continue_token.is_none() {
+            next = page.metadata.next;
+            if next.is_empty() {
                 index.delete_all_but(&listed, Instant::now());
-                return Ok(page.metadata.resource_version.unwrap_or_default());
+                return Ok(page.metadata.resource_version);
             }
         }
     }
 
-    fn note(&mut self, error: Error) {
+    fn note(&mut self, error: &anyhow::Error) {
+        let refusal = error.downcast_ref::<Refusal>();
+        let is_garbled = error
+            .downcast_ref::<serde_json::Error>()
+            .is_some_and(|it| it.is_data() || it.is_syntax());
         // After a broken connection we resume, which spares a returning server a list per node.
-        if matches!(error, Error::Api(_) | Error::SerdeError(_)) {
+        if refusal.is_some() || is_garbled {
             self.version = None;
         }
-        let cause = match error {
-            Error::Api(status) if status.code == GONE => return,
-            Error::Api(status) => status.message,
-            other => anyhow::Error::from(other).root_cause().to_string(),
-        };
-        self.pods.0.lock().is_connected = false;
+        if refusal.is_some_and(|refusal| refusal.code == GONE) {
+            return;
+        }
+        self.known.lock().is_connected = false;
         if !std::mem::replace(&mut self.has_warned, true) {
             log::warn!(
-                "cannot watch this node's pods: {cause:?}; \
-                 profiling goes on, but new pods have no labels meanwhile"
+                "cannot watch this node's pods: {:?}; \
+                 profiling goes on, but new pods have no labels meanwhile",
+                format!("{error:#}")
             );
         }
     }

@@ -58,7 +58,7 @@ impl Debuginfod {
         let cache = Folder::reach(&cache, false)
             .with_context(|| format!("cannot make debuginfod's cache, {cache:?}"))?;
         let mut client = Client {
-            agent: http::client(RootCerts::PlatformVerifier).build().into(),
+            agent: http::client(http::tls(RootCerts::PlatformVerifier)).build().into(),
             servers,
             cache,
             time_limit,

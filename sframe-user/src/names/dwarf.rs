@@ -11,9 +11,9 @@ use object::{elf, read::elf::SectionHeader as _};
 use super::{
     Name,
     sections::{MAX_INFLATED_BYTES, Sections},
-    survive,
     units::Units,
 };
+use crate::patience::survive;
 use crate::{
     elf::Packed,
     file::Kept,

@@ -5,12 +5,14 @@ use std::{
     io::{self, Read},
 };
 
+use lzma_rust2::XzReader;
 use rustix::fs::MemfdFlags;
 
 use super::sections::{MAX_INFLATED_BYTES, Sections};
 use crate::{
     file::Kept,
     memory::{self, Purpose},
+    patience::survive,
 };
 
 /// xz's strongest preset needs 65 MiB.
@@ -22,13 +24,11 @@ pub fn unpack(sections: &Sections) -> Option<Kept> {
     let packed = sections.read(sections.named(".gnu_debugdata")?)?;
     // The file is in memory too.
     let room = Purpose::Names.room() / 2;
-    let stream =
-        xz2::stream::Stream::new_stream_decoder(MAX_XZ_MEMORY.min(room.max(MIN_XZ_MEMORY)), 0)
-            .ok()?;
-    let mut decoder = xz2::bufread::XzDecoder::new_stream(&packed[..], stream);
+    let kibibytes = MAX_XZ_MEMORY.min(room.max(MIN_XZ_MEMORY)) >> 10;
+    let decoder = XzReader::new_mem_limit(&packed[..], false, kibibytes as u32);
     let mut file = File::from(rustix::fs::memfd_create("symbols", MemfdFlags::CLOEXEC).ok()?);
     let size =
-        io::copy(&mut decoder.by_ref().take(MAX_INFLATED_BYTES.min(room) + 1), &mut file).ok()?;
+        survive(|| io::copy(&mut decoder.take(MAX_INFLATED_BYTES.min(room) + 1), &mut file).ok())?;
     if size > MAX_INFLATED_BYTES {
         log::warn!("a debug section inflates past the limit of 1 GiB, and is not used");
         return None;

@@ -314,8 +314,3 @@ fn is_on_the_way(function: &str) -> bool {
 fn alias_rank(name: &[u8], local: bool) -> (bool, usize, usize, &[u8]) {
     (local, name.iter().take_while(|&&byte| byte == b'_').count(), name.len(), name)
 }
-
-/// Runs another crate's parser on untrusted input, where a panic must cost no more than a name.
-fn survive<T>(parse: impl FnOnce() -> Option<T>) -> Option<T> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(parse)).ok().flatten()
-}

@@ -9,6 +9,7 @@ use std::{
 
 use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexMap;
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::printable;
@@ -124,9 +125,9 @@ impl StackPrinter {
         out: &mut impl Write,
     ) -> io::Result<()> {
         let frames = self.frames(hit);
+        let date = self.boot + Duration::from_nanos(hit.time);
         let hit = Hit {
-            time: humantime::format_rfc3339_micros(self.boot + Duration::from_nanos(hit.time))
-                .to_string(),
+            time: format!("{:.6}", Timestamp::try_from(date).unwrap_or_default()),
             process: text(&hit.process_name),
             pid: hit.pid,
             thread: text(&hit.thread_name),

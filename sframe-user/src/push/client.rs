@@ -11,15 +11,11 @@ use flate2::{Compression, write::GzEncoder};
 use ureq::{
     Agent, Proxy,
     http::{Request, StatusCode, Uri, header},
-    tls::{self, PemItem, RootCerts},
+    tls::RootCerts,
 };
 
-use super::{
-    Credentials, Protocol,
-    credentials::{Secrets, read_file},
-    retry,
-};
-use crate::{http, output::printable};
+use super::{Credentials, Protocol, credentials::Secrets, retry};
+use crate::{file::read_text, http, output::printable};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 const MAX_REPLY_BYTES: u64 = 64 << 10;
@@ -129,24 +125,15 @@ pub(super) fn endpoint(protocol: Protocol, url: &str) -> Result<Uri> {
 }
 
 fn agent(url: &Uri, ca_file: Option<&Path>) -> Result<Agent> {
-    let config = http::client(ca_file.map_or(Ok(RootCerts::PlatformVerifier), certificates)?)
+    let trusted = match ca_file {
+        Some(path) => http::certificates(read_text(path)?.as_bytes(), &format!("{path:?}"))?.into(),
+        None => RootCerts::PlatformVerifier,
+    };
+    let config = http::client(http::tls(trusted))
         .proxy(if http::is_loopback(url) { None } else { Proxy::try_from_env() })
         // A redirect would take the secrets and the profile to a server that nobody named.
         .max_redirects(0)
         .http_status_as_error(false)
         .timeout_global(Some(TIME_LIMIT));
     Ok(config.build().into())
-}
-
-fn certificates(path: &Path) -> Result<RootCerts> {
-    let mut certificates = Vec::new();
-    for item in tls::parse_pem(read_file(path)?.as_bytes()) {
-        // The parser's error may quote the file, which may hold a key.
-        let item = item.ok().with_context(|| format!("{path:?} is not valid PEM"))?;
-        if let PemItem::Certificate(certificate) = item {
-            certificates.push(certificate);
-        }
-    }
-    ensure!(!certificates.is_empty(), "{path:?} holds no PEM certificate");
-    Ok(certificates.into())
 }

@@ -1,16 +1,14 @@
 //! Secrets. They are read from their files for each request, so that they can be rotated, and no
 //! error quotes them.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use ureq::http::{HeaderMap, HeaderName, HeaderValue, header};
 
-const MAX_FILE_BYTES: u64 = 1 << 20;
+use crate::file::read_text;
+
 const TENANT: HeaderName = HeaderName::from_static("x-scope-orgid");
 
 #[derive(Default)]
@@ -77,7 +75,7 @@ impl Secrets {
     }
 
     fn add_headers(&mut self, path: &Path) -> Result<()> {
-        for (number, line) in (1..).zip(read_file(path)?.lines().map(str::trim)) {
+        for (number, line) in (1..).zip(read_text(path)?.lines().map(str::trim)) {
             if line.is_empty() || line.starts_with('#') {
                 continue;
             }
@@ -100,19 +98,8 @@ impl Secrets {
     }
 }
 
-pub fn read_file(path: &Path) -> Result<String> {
-    let read = || {
-        let metadata = fs::metadata(path)?;
-        ensure!(metadata.is_file(), "it is not a regular file");
-        ensure!(metadata.len() <= MAX_FILE_BYTES, "it is over {} MiB", MAX_FILE_BYTES >> 20);
-        Ok(fs::read_to_string(path)?)
-    };
-    let text = read().with_context(|| format!("cannot read {path:?}"))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
-}
-
 fn read_line(path: &Path) -> Result<String> {
-    let text = read_file(path)?;
+    let text = read_text(path)?;
     let line = text.trim_end_matches(['\r', '\n']);
     ensure!(!line.trim().is_empty(), "{path:?} is empty");
     ensure!(!line.contains('\n'), "{path:?} has more than one line");

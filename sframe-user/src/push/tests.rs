@@ -17,6 +17,7 @@ use super::{
     retry,
 };
 use crate::{
+    http,
     output::pprof::proto as pprof,
     profile::{Function, Label, LabelValue, Line, Location, Mapping, Profile, Sample, ValueType},
 };
@@ -261,8 +262,8 @@ fn waits_are_bounded() {
     assert_eq!(retry_after("Thu, 01 Jan 1970 00:00:01 GMT"), Some(seconds(0)));
     assert_eq!(retry_after("18446744073709551615"), Some(seconds(3600)));
     assert_eq!(retry_after("soon"), None);
-    assert!((seconds(2)..=seconds(4)).contains(&retry::backoff(3)));
-    assert!((seconds(30)..=seconds(60)).contains(&retry::backoff(u32::MAX)));
+    assert!((seconds(2)..=seconds(4)).contains(&http::backoff(3)));
+    assert!((seconds(30)..=seconds(60)).contains(&http::backoff(u32::MAX)));
     assert!(retry::jitter(Duration::MAX) <= seconds(30));
 }
 

@@ -16,7 +16,10 @@ use super::{
     pusher::Shared,
     retry,
 };
-use crate::store::{Bookmark, Entry};
+use crate::{
+    http,
+    store::{Bookmark, Entry},
+};
 
 /// A server that finds even this too large gets no smaller request.
 const MIN_BYTES: usize = 4 << 10;
@@ -99,7 +102,7 @@ impl Worker {
         self.count(|status| status.retries += 1);
         // Not even a flush overrides the server's wish.
         thread::sleep(setback.retry_after.unwrap_or_default());
-        let time = retry::backoff(self.failures);
+        let time = http::backoff(self.failures);
         self.failures = self.failures.saturating_add(1);
         if self.has_seen_flush { thread::sleep(time) } else { self.pause(time) }
     }

@@ -1,6 +1,6 @@
 //! Points in time, as people type them.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use jiff::{
     SignedDuration, Timestamp, ToSpan as _, Zoned,
@@ -120,11 +120,7 @@ fn relative(text: &str, now: SystemTime) -> Option<SystemTime> {
     }
     let age = text.trim_start_matches("now").trim_start().trim_start_matches('-');
     let age = age.trim_end_matches("ago").trim();
-    // humantime takes 15M for months, which nobody means.
-    let age = match age.parse() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok()?,
-        Err(_) => humantime::parse_duration(&age.to_lowercase()).ok()?,
-    };
+    let age = crate::duration::parse(age)?;
     Some(Timestamp::try_from(now.checked_sub(age)?).ok()?.into())
 }
 

@@ -10,7 +10,7 @@ use crate::support::{Process, Scratch, command, provided, text};
 
 pub const PORT: &str = "6443";
 pub const NAMESPACE: &str = "profiling";
-const ADMIN_TOKEN: &str = "admin-token";
+pub const ADMIN_TOKEN: &str = "admin-token";
 
 pub struct Cluster {
     server: Option<Process>,
@@ -36,8 +36,10 @@ impl Cluster {
             "/bin/ip link set lo up
              echo {ADMIN_TOKEN},admin,1,system:masters >tokens.csv
              openssl req -x509 -newkey rsa:2048 -nodes -keyout server.key -out server.crt \
-                 -subj /CN=test -addext subjectAltName=IP:127.0.0.1 \
-                 -addext basicConstraints=critical,CA:FALSE"
+                 -subj /CN=test -addext subjectAltName=IP:127.0.0.1,DNS:api.invalid \
+                 -addext basicConstraints=critical,CA:FALSE
+             openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes \
+                 -keyout client.key -out client.crt -subj /O=system:masters/CN=client"
         ));
         let mut etcd = command(&[&text(&provided("SFRAME_TEST_ETCD"))]);
         etcd.env("ETCD_UNSUPPORTED_ARCH", "arm64").current_dir(files.path("")).args([
@@ -65,6 +67,7 @@ impl Cluster {
             "--service-account-signing-key-file=server.key",
             "--service-account-issuer=https://127.0.0.1",
             "--service-cluster-ip-range=10.0.0.0/24",
+            "--client-ca-file=client.crt",
             "--token-auth-file=tokens.csv",
             "--authorization-mode=RBAC",
             // It waits for accounts that only a controller manager makes.

@@ -2,6 +2,7 @@
 
 mod chart;
 mod cluster;
+mod kubeconfig;
 mod kubelet;
 mod options;
 mod privileges;
