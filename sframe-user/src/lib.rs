@@ -24,70 +24,27 @@
 #![warn(missing_docs)]
 #![cfg_attr(fuzzing, allow(unused, reason = "without `main`, only the parsers are compiled"))]
 
-// The modules are the stages of the flow, group by group. None imports a later one.
+// The groups are the stages of the flow, in order. None imports a later one.
 
-// What every stage shares.
-mod clock;
-mod duration;
-mod http;
-mod memory;
-mod patience;
-mod user;
+mod sys;
 
-mod file;
+mod tables;
 
-// From a file to rows.
-mod elf;
-mod pclntab;
-mod sframe;
+mod sampler;
 
-mod rows;
-
-// From the kernel to stacks.
-mod kernel;
-
-mod process;
-
-mod stacks;
-
-// From stacks to files.
 mod names;
 
 mod profile;
 
-mod output;
-
-// From files, or a running profiler, to what a person reads.
-mod input;
-mod top;
-
-// From a profiler that never stops to those who keep its profiles.
-mod kubernetes;
-mod store;
-
 mod agent;
-mod push;
-
-mod serve;
-
-// From a probe's spelling to its places.
-mod probes;
-
-// From a file to a report on its tables.
-mod inspect;
-
-// From a machine to a report on what it allows.
-mod doctor;
-
-// What ties them together.
-mod api;
-mod commands;
 
 mod cli;
 
+mod api;
+
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
-pub mod fuzzing;
+pub use api::fuzzing;
 
 #[cfg(not(fuzzing))]
 #[doc(hidden)]

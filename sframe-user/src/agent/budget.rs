@@ -3,10 +3,10 @@
 use std::time::{Duration, Instant};
 
 use crate::{
-    kernel::{Buffers, MAX_TABLE_BYTES, MIN_TABLE_BYTES},
-    memory,
     names::Detail,
     profile::{Recorder, Room},
+    sampler::kernel::{Buffers, MAX_TABLE_BYTES, MIN_TABLE_BYTES},
+    sys::memory,
 };
 
 pub const MIN_LIMIT: u64 = 48 << 20;

@@ -14,8 +14,8 @@ use tokio::sync::oneshot;
 
 use super::{Plan, Shed, budget::Governor};
 use crate::{
-    memory,
     profile::{Merger, Profile, Slice, Slicer},
+    sys::memory,
 };
 
 /// Names are taken this often, so that files need not be kept for a whole interval.

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use foldhash::HashMap;
 
 use crate::{
-    kubernetes::Pods,
+    agent::kubernetes::Pods,
     profile::{Label, LabelValue, Profile, Sample, label},
 };
 

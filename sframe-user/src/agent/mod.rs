@@ -2,7 +2,11 @@
 
 mod budget;
 mod collector;
+pub mod kubernetes;
 mod labels;
+pub mod push;
+pub mod serve;
+pub mod store;
 
 use std::{
     sync::{Arc, mpsc},
@@ -19,11 +23,13 @@ pub use self::{
     labels::Labeller,
 };
 use crate::{
-    kernel::{Counter, Needs, Settings},
-    memory,
+    agent::store::Store,
     profile::{Profile, Rhythm, Slicer},
-    stacks::{Policy, Profiler, Stats},
-    store::Store,
+    sampler::{
+        kernel::{Counter, Needs, Settings},
+        stacks::{Policy, Profiler, Stats},
+    },
+    sys::memory,
 };
 use collector::{Collector, Progress, Request};
 

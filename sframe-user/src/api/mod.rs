@@ -1,5 +1,7 @@
 //! The library's public face. Its types are its own, so that the stages behind it can change.
 
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod profile;
 mod profiler;
 mod table;
@@ -11,7 +13,7 @@ pub use self::{
     profiler::{Profiler, Scope},
     table::{Function, Row, read_sframe},
 };
-pub use crate::sframe::{Base, Recovery, Rules};
+pub use crate::tables::sframe::{Base, Recovery, Rules};
 
 /// A failure. Its message names the cause and, where there is one, the cure.
 pub struct Error(anyhow::Error);

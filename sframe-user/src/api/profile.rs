@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::Error;
-use crate::{
+use crate::profile::{
+    self, Sample, label, mark,
     output::{self, Destination, Format},
-    profile::{self, Sample, label, mark},
 };
 
 /// Samples with names, added up by thread and stack.

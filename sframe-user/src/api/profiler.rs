@@ -6,9 +6,8 @@ use anyhow::ensure;
 
 use super::{Error, Profile};
 use crate::{
-    kernel, process,
     profile::{Room, Slicer},
-    stacks,
+    sampler::{kernel, process, stacks},
 };
 
 /// For the stacks that wait to be taken.

@@ -6,10 +6,11 @@ use anyhow::{Context as _, ensure};
 
 use super::{Error, Rules};
 use crate::{
-    elf::Binary,
-    file::open_at_once,
-    sframe::{self, PcType, Recovery, Table},
-    user::with_own_rights,
+    sys::{file::open_at_once, user::with_own_rights},
+    tables::{
+        elf::Binary,
+        sframe::{self, PcType, Recovery, Table},
+    },
 };
 
 /// A function in an SFrame table.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::commands::{check, dump};
+use crate::cli::commands::{check, dump};
 
 /// Print a file's SFrame tables as readelf does, for every version and every table
 #[derive(Args)]

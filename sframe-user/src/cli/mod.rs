@@ -1,6 +1,8 @@
 //! The command line. It parses arguments and reports errors, and does nothing else.
 
 mod agent;
+mod commands;
+mod doctor;
 mod inspect;
 mod record;
 mod report;
@@ -17,7 +19,7 @@ use clap::{
 };
 use log::{Level, LevelFilter};
 
-use crate::{commands, output::printable, user::with_own_rights};
+use crate::{profile::output::printable, sys::user::with_own_rights};
 
 const WRONG_USAGE: u8 = 2;
 

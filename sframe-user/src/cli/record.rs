@@ -9,9 +9,9 @@ use clap::{
 
 use super::{run::RunArguments, values};
 use crate::{
-    commands::record::{Options, Subject},
-    kernel::{self, Pace, PerfEvent},
-    output::Format,
+    cli::commands::record::{Options, Subject},
+    profile::output::Format,
+    sampler::kernel::{self, Pace, PerfEvent},
 };
 
 const DEFAULT_FREQUENCY: u32 = 99;

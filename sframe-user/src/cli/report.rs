@@ -5,7 +5,11 @@ use std::{path::PathBuf, time::SystemTime};
 use clap::Args;
 
 use super::values;
-use crate::{commands::report::Options, input, output::Format, store};
+use crate::{
+    agent::store,
+    cli::commands::report::Options,
+    profile::{input, output::Format},
+};
 
 /// Merge, filter, convert and compare profiles, or list their top functions
 #[derive(Args)]

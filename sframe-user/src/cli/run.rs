@@ -6,8 +6,8 @@ use clap::Args;
 
 use super::values::{self, ScopeArguments};
 use crate::{
-    commands::{MemoryLimit, run::Options},
-    output::Format,
+    cli::commands::{MemoryLimit, run::Options},
+    profile::output::Format,
 };
 
 #[derive(Args)]

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::{run::RunArguments, values};
-use crate::{commands::trace::Options, output::Format, probes::Spelling};
+use crate::{cli::commands::trace::Options, profile::output::Format, sampler::probes::Spelling};
 
 /// Show the stack at each hit of a probe, or count hits by stack
 #[derive(Args)]

@@ -8,9 +8,9 @@ use clap::{
 };
 
 use crate::{
-    commands::Target,
-    kernel::{self, MAX_TABLE_BYTES, MIN_TABLE_BYTES},
-    output::Format,
+    cli::commands::Target,
+    profile::output::Format,
+    sampler::kernel::{self, MAX_TABLE_BYTES, MIN_TABLE_BYTES},
 };
 
 #[derive(Args)]
@@ -60,7 +60,7 @@ pub fn frequency(text: &str) -> Result<u32, String> {
 }
 
 pub fn duration(text: &str) -> Result<Duration, &'static str> {
-    crate::duration::parse(text)
+    crate::sys::duration::parse(text)
         .filter(|duration| !duration.is_zero())
         .ok_or("give a time above 0, such as 10, 500ms, 30s or 5m")
 }

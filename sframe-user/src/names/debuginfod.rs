@@ -17,10 +17,12 @@ use rustix::fs::{AtFlags, CWD};
 use ureq::{Agent, http::Uri, tls::RootCerts};
 
 use crate::{
-    file::{Folder, descriptor_path},
-    http,
-    process::DebugFile,
-    user::{self, Invoker},
+    sampler::process::DebugFile,
+    sys::{
+        file::{Folder, descriptor_path},
+        http,
+        user::{self, Invoker},
+    },
 };
 
 const MAX_FILE_BYTES: u64 = 2 << 30;

@@ -13,12 +13,14 @@ use super::{
     sections::{MAX_INFLATED_BYTES, Sections},
     units::Units,
 };
-use crate::patience::survive;
+use crate::sys::patience::survive;
 use crate::{
-    elf::Packed,
-    file::Kept,
-    memory::{Purpose, Reservation},
-    process::DebugFile,
+    sampler::process::DebugFile,
+    sys::{
+        file::Kept,
+        memory::{Purpose, Reservation},
+    },
+    tables::elf::Packed,
 };
 
 /// Those that names and lines are in.

@@ -7,7 +7,7 @@ use object::{
 };
 
 use super::sections::MAX_SECTION_BYTES;
-use crate::elf::{Binary, entries};
+use crate::tables::elf::{Binary, entries};
 
 type Header = FileHeader64<Endianness>;
 

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use super::{demangle::demangle, sections::Sections, symbols::Symbols};
-use crate::elf::Binary;
+use crate::tables::elf::Binary;
 
 /// The symbols are read when first needed. Every call must be given the same file.
 #[derive(Default)]

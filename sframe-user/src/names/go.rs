@@ -1,7 +1,7 @@
 //! Go's functions, source lines and inlined calls, from the runtime's own table.
 
 use super::Name;
-use crate::pclntab::Table;
+use crate::tables::pclntab::Table;
 
 /// The functions at `address`, innermost first. `None` outside Go's code.
 pub fn names(table: &Table, address: u64) -> Option<Vec<Name>> {

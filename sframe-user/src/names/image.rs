@@ -11,7 +11,7 @@ use super::{
     sections::Sections,
     symbols::Symbols,
 };
-use crate::process::{DebugFile, DebugFiles, Image, Module};
+use crate::sampler::process::{DebugFile, DebugFiles, Image, Module};
 
 #[derive(Default)]
 pub struct ImageNames {

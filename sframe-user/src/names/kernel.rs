@@ -11,7 +11,7 @@ use std::{
 };
 
 use super::alias_rank;
-use crate::kernel::loaded::{self, Extent, Owner};
+use crate::sampler::kernel::loaded::{self, Extent, Owner};
 
 /// We know where a module's code starts, but only roughly where it ends.
 const MAX_MODULE_FUNCTION_BYTES: u64 = 32 << 10;

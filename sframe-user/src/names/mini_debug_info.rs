@@ -9,7 +9,7 @@ use lzma_rust2::XzReader;
 use rustix::fs::MemfdFlags;
 
 use super::sections::{MAX_INFLATED_BYTES, Sections};
-use crate::{
+use crate::sys::{
     file::Kept,
     memory::{self, Purpose},
     patience::survive,

@@ -32,9 +32,11 @@ use kernel::KernelNames;
 use memo::Memo;
 
 use crate::{
-    kernel::loaded::Extent,
-    memory, patience,
-    process::{Annex, Code, DebugFiles, Generated, Image, Module},
+    sampler::{
+        kernel::loaded::Extent,
+        process::{Annex, Code, DebugFiles, Generated, Image, Module},
+    },
+    sys::{memory, patience},
 };
 
 /// Under a memory limit, what a file has told is dropped after this long without a question. A file

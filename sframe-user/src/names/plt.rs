@@ -10,7 +10,7 @@ use object::{
 };
 
 use super::sections::{Header, Sections, string_at};
-use crate::elf::entries;
+use crate::tables::elf::entries;
 
 const SECTIONS: [&str; 3] = [".plt", ".plt.sec", ".plt.got"];
 

@@ -11,7 +11,7 @@ use object::{
     read::elf::{FileHeader, SectionHeader},
 };
 
-use crate::{
+use crate::sys::{
     file::Kept,
     memory::{self, Purpose},
 };

@@ -11,8 +11,8 @@ use super::{
     sections::{MAX_SECTION_BYTES, Sections, string_at},
 };
 use crate::{
-    elf::{Binary, entries},
-    memory::{Purpose, Reservation},
+    sys::memory::{Purpose, Reservation},
+    tables::elf::{Binary, entries},
 };
 
 type Entry = Sym64<Endianness>;

@@ -10,12 +10,14 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::{
-    file::Kept,
-    kernel::{
-        events::{FileName, Mapped},
-        loaded,
+    sampler::{
+        kernel::{
+            events::{FileName, Mapped},
+            loaded,
+        },
+        process::Files,
     },
-    process::Files,
+    sys::file::Kept,
 };
 
 const INLINES: &str = r#"#include <stdio.h>

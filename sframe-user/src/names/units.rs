@@ -12,7 +12,7 @@ use gimli::{
 };
 
 use super::dwarf::Reader;
-use crate::memory::{self, Purpose, Reservation};
+use crate::sys::memory::{self, Purpose, Reservation};
 
 // About how many times its size each part takes once addr2line has parsed it.
 const ENTRIES_GROWTH: u64 = 2;

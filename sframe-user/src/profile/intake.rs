@@ -14,7 +14,7 @@ use indexmap::{IndexMap, IndexSet};
 use sframe_common::stop::Stop;
 
 use super::{Lease, Moment, Room};
-use crate::{
+use crate::sampler::{
     process::{Module, Placement},
     stacks::{Sample, Sink, Taken, Trigger},
 };

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::{Mapping, Profile};
-use crate::process::{Annex, Code, Module};
+use crate::sampler::process::{Annex, Code, Module};
 
 pub fn around(module: &Module, address: u64) -> Mapping {
     let mut mapping = Mapping::of_everything(module.path.to_string_lossy().into_owned());

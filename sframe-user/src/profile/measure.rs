@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::ValueType;
-use crate::stacks::Trigger;
+use crate::sampler::stacks::Trigger;
 
 #[derive(Default)]
 pub enum Measure {

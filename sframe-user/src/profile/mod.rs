@@ -1,11 +1,13 @@
 //! Samples, added up.
 
 mod filter;
+pub mod input;
 mod intake;
 mod mappings;
 mod measure;
 mod merge;
 mod model;
+pub mod output;
 mod recorder;
 mod room;
 mod slicer;

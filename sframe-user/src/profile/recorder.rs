@@ -19,10 +19,12 @@ use super::{
     label, mappings, mark,
 };
 use crate::{
-    clock,
     names::{Debuginfod, Detail, Name, Namer, instrumentation},
-    process::{Code, Module},
-    stacks::Trigger,
+    sampler::{
+        process::{Code, Module},
+        stacks::Trigger,
+    },
+    sys::clock,
 };
 
 /// So many addresses of a file are named at once.

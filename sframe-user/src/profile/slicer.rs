@@ -6,8 +6,8 @@ use parking_lot::Mutex;
 
 use super::{Intake, Lease, Profile, Recorder, Room, Span, Timing};
 use crate::{
-    clock,
-    stacks::{Sample, Sink, Taken},
+    sampler::stacks::{Sample, Sink, Taken},
+    sys::clock,
 };
 
 /// More intervals than this without a sample, as after a long stop, become one.

@@ -10,8 +10,10 @@ use sframe_common::stop::Stop;
 use super::*;
 use crate::{
     names::tests::Program,
-    process::{Code, Generated, Module, Placement},
-    stacks::{self, Frame, Sink as _, Taken},
+    sampler::{
+        process::{Code, Generated, Module, Placement},
+        stacks::{self, Frame, Sink as _, Taken},
+    },
 };
 
 thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
@@ -171,7 +173,7 @@ fn samples_that_come_late_are_booked_by_their_own_times() {
         max_bytes: u64::MAX,
         on_cut: Box::new(|| {}),
     });
-    let (mut sink, now) = (slicer.sink(), crate::clock::now());
+    let (mut sink, now) = (slicer.sink(), crate::sys::clock::now());
     for second in [1, 2, 3, 11, 31, 32] {
         sink.take(&stacks::Sample {
             time: now + second * SECOND,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use crate::kubernetes::Options;
+use crate::agent::kubernetes::Options;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Kubernetes")]

@@ -11,7 +11,7 @@ use anyhow::Context as _;
 use clap::{ArgMatches, Args, Command, FromArgMatches as _};
 
 use super::values::{self, ScopeArguments};
-use crate::{agent::MIN_LIMIT, commands::agent::Options};
+use crate::{agent::MIN_LIMIT, cli::commands::agent::Options};
 
 const MAX_INTERVAL: Duration = Duration::from_secs(3600);
 const MIN_INTERVAL: Duration = Duration::from_millis(100);

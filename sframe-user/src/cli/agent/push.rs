@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result, bail};
 use clap::Args;
 
-use crate::push::{Authentication, Credentials, Protocol, Target};
+use crate::agent::push::{Authentication, Credentials, Protocol, Target};
 
 #[derive(Args)]
 #[command(next_help_heading = "Push")]

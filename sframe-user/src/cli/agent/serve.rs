@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Result, bail};
 use clap::Args;
 
-use crate::serve::{Access, Options, Token};
+use crate::agent::serve::{Access, Options, Token};
 
 #[derive(Args)]
 #[command(next_help_heading = "HTTP")]

@@ -5,7 +5,7 @@ mod fake_pyroscope;
 mod faults;
 mod fleet;
 mod node;
-#[path = "../../../../src/output/pprof/proto.rs"]
+#[path = "../../../../src/profile/output/pprof/proto.rs"]
 mod pprof;
 mod pyroscope;
 mod secrets;

@@ -1,0 +1,114 @@
+//! A target's thread, as the rest of the agent sees it.
+
+use std::{
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context as _, Result};
+use parking_lot::{Condvar, Mutex};
+
+use super::{Target, worker::Worker};
+use crate::{agent::store::Store, sys::user::with_own_rights};
+
+/// Sends whatever the store holds or gains, oldest first.
+pub struct Pusher(Gauge);
+
+#[derive(Clone)]
+pub struct Gauge(Arc<Shared>);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Status {
+    pub target: &'static str,
+    pub queued_profiles: u64,
+    /// As stored.
+    pub queued_bytes: u64,
+    pub sent_requests: u64,
+    /// As sent, compressed.
+    pub sent_bytes: u64,
+    pub retries: u64,
+    /// Those of which any part was refused, or was gone before it could be sent.
+    pub dropped_profiles: u64,
+}
+
+pub(super) struct Shared {
+    pub store: Arc<Store>,
+    pub state: Mutex<State>,
+    /// Signalled on an append, at the start of a flush and at its end.
+    pub changed: Condvar,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    /// The queue's part of it is filled in when it is read.
+    pub status: Status,
+    /// The id of the last entry that is finished.
+    pub done: u64,
+    /// Entries that have joined the queue, and are neither finished nor known to be gone. The
+    /// store announces an entry after adding it, so this can be too low for a moment.
+    pub expected: i64,
+    pub has_news: bool,
+    pub is_flushing: bool,
+    pub has_ended: bool,
+}
+
+impl Pusher {
+    pub fn start(target: Target, store: Arc<Store>) -> Result<Self> {
+        let name = target.protocol.name();
+        let bookmark = store.bookmark(name);
+        let status = Status { target: name, ..Status::default() };
+        let expected = store.total_after(bookmark.done).0 as i64;
+        let state = Mutex::new(State { status, done: bookmark.done, expected, ..State::default() });
+        let shared = Arc::new(Shared { store, state, changed: Condvar::new() });
+        let listener = Arc::downgrade(&shared);
+        shared.store.subscribe(move || {
+            if let Some(shared) = listener.upgrade() {
+                shared.announce(|it| (it.has_news, it.expected) = (true, it.expected + 1));
+            }
+        });
+        let worker = Worker::new(target, Arc::clone(&shared), bookmark);
+        // It reads the secrets' files anew for each request.
+        let thread = with_own_rights(|| {
+            thread::Builder::new().name(format!("push-{name}")).spawn(|| worker.run())
+        });
+        thread.context("cannot start a thread")?;
+        Ok(Self(Gauge(shared)))
+    }
+
+    pub fn gauge(&self) -> Gauge {
+        self.0.clone()
+    }
+}
+
+/// Sends what is queued without the usual waits. A thread that is not done in time is left behind,
+/// so the process should exit next.
+pub fn flush(pushers: Vec<Pusher>, time_limit: Duration) {
+    let deadline = Instant::now() + time_limit;
+    for Pusher(Gauge(shared)) in &pushers {
+        shared.announce(|state| state.is_flushing = true);
+    }
+    for Pusher(gauge) in &pushers {
+        let Gauge(shared) = gauge;
+        shared.changed.wait_while_until(&mut shared.state.lock(), |it| !it.has_ended, deadline);
+        let Status { target, queued_profiles, .. } = gauge.read();
+        if queued_profiles > 0 {
+            log::warn!("{target}: stopping with unsent profiles: {queued_profiles}");
+        }
+    }
+}
+
+impl Gauge {
+    pub fn read(&self) -> Status {
+        let State { status, done, .. } = *self.0.state.lock();
+        let (queued_profiles, queued_bytes) = self.0.store.total_after(done);
+        Status { queued_profiles, queued_bytes, ..status }
+    }
+}
+
+impl Shared {
+    pub fn announce(&self, change: impl FnOnce(&mut State)) {
+        change(&mut self.state.lock());
+        self.changed.notify_all();
+    }
+}

@@ -1,0 +1,187 @@
+//! What the targets in `fuzz/` run. Each panics where a promise that holds for any input is broken.
+
+use std::{collections::BTreeSet, fs::File, io::Write as _};
+
+use rustix::fs::{MemfdFlags, memfd_create};
+use sframe_common::{
+    packed::PackedRule,
+    page::{PAGE_BYTES, PageKey, Words, find_rule},
+    record::Chunk,
+};
+
+use crate::{
+    sampler::{
+        kernel::{
+            self,
+            events::{Assembler, Change, Event, parse_sideband},
+        },
+        process::generated::{
+            history::{History, Listing},
+            lines::{self, Reader},
+        },
+    },
+    tables::{
+        elf::Binary,
+        pclntab::{self, Location},
+        rows::{Row, Tables},
+        sframe::{self, Table},
+    },
+};
+
+/// A header can claim any amount, and each costs the same as the one before.
+const MAX_PAGES: usize = 4;
+const MAX_FUNCTIONS: usize = 256;
+
+/// A bare table, or an ELF file.
+pub fn sframe(input: &[u8]) {
+    if let Ok(table) = Table::parse(input, 0x1000) {
+        assert!(table.header.table_bytes() <= input.len() as u64);
+        read_sframe(&table);
+    } else if let Some(binary) = binary(input) {
+        sframe::tables(&binary).iter().flat_map(|(_, table)| table).for_each(read_sframe);
+    }
+}
+
+fn read_sframe(table: &Table) {
+    assert!(table.function(table.header.function_count).is_err());
+    for index in (0..table.header.function_count).take(MAX_FUNCTIONS) {
+        let Ok(function) = table.function(index) else { continue };
+        assert_eq!(table.function_start(index), Ok(function.start));
+        let mut count = 0;
+        for row in function.rows().flatten() {
+            assert_eq!(row.words().count(), row.word_count());
+            let is_outermost = row.rules(&table.header) == Ok(sframe::Rules::Outermost);
+            assert!(!is_outermost || row.word_count() == 0);
+            count += 1;
+        }
+        assert!(count <= function.row_count && count <= table.header.row_area_bytes / 2);
+    }
+}
+
+/// An ELF file.
+pub fn flatten(input: &[u8]) {
+    let Some(binary) = binary(input) else { return };
+    assert!(binary.build_id().is_none_or(|id| !id.is_empty()));
+    binary.load_bias(0x10000..0x12000, 0x1000);
+    let segments = binary.code_segments().into_iter().map(|segment| segment.addresses);
+    let ends = segments.flat_map(|code| [code.start, code.end - 1]);
+    let addresses: Vec<_> = ends.chain(binary.entry()).take(MAX_PAGES).collect();
+
+    let tables = Tables::new(binary);
+    let pages: BTreeSet<_> = addresses.iter().map(|it| (it / PAGE_BYTES) as u32).collect();
+    for number in pages.into_iter().chain([u32::MAX]) {
+        let rows = tables.page(number).rows;
+        assert_eq!(rows[0].offset, 0);
+        assert!(rows.is_sorted_by(|a, b| a.offset < b.offset && a.rule != b.rule));
+        let page = EncodedPage::new(&rows);
+        let lasts = rows[1..].iter().map(|next| next.offset - 1).chain([u16::MAX]);
+        for (row, last) in rows.iter().zip(lasts) {
+            assert_eq!([row.offset, last].map(|it| page.find(it).unpack()), [row.rule; 2]);
+        }
+    }
+    for address in addresses.into_iter().chain([0, u64::MAX - 1, u64::MAX]) {
+        assert!(tables.function_start(address).is_none_or(|start| start <= address));
+    }
+    assert!(tables.survey().is_none_or(|it| it.uncovered.iter().all(|gap| !gap.is_empty())));
+}
+
+/// A page as the kernel has it.
+pub(crate) struct EncodedPage(Vec<u32>);
+
+impl EncodedPage {
+    const KEY: PageKey = PageKey { table: 1, page: 2 };
+
+    pub fn new(rows: &[Row]) -> Self {
+        Self(kernel::encode(Self::KEY, rows))
+    }
+
+    pub fn find(&self, offset: u16) -> PackedRule {
+        find_rule(self, 0, Self::KEY, offset).expect("every offset has a rule")
+    }
+}
+
+impl Words for EncodedPage {
+    fn word(&self, index: u64) -> u64 {
+        self.0[index as usize].into()
+    }
+}
+
+/// An ELF file.
+pub fn pclntab(input: &[u8]) {
+    let Some(binary) = binary(input) else { return };
+    let Some(table) = Location::find(&binary).and_then(|it| it.table(&binary)) else { return };
+    let functions = (0..=table.function_count()).take(MAX_FUNCTIONS);
+    functions.filter_map(|index| table.function(index)).for_each(|it| read_go(&table, &it));
+}
+
+fn read_go(table: &pclntab::Table, function: &pclntab::Function) {
+    let mut next = function.addresses.start;
+    for (run, _) in function.frame_sizes() {
+        assert!(run.start == next && run.start < run.end && run.end <= function.addresses.end);
+        next = run.end;
+    }
+    for address in [function.addresses.start, function.addresses.start.midpoint(next), next] {
+        assert!(table.function_at(address).is_none_or(|it| it.addresses.contains(&address)));
+        assert!(function.positions(address).is_none_or(|positions| !positions.is_empty()));
+    }
+}
+
+/// The text of a perf map, which is read once when half written and once when whole.
+pub fn perf_map(input: &[u8]) {
+    let (first, second) = input.split_at(input.len() / 2);
+    let (mut file, mut reader, mut history) = (file(first), Reader::default(), History::default());
+    for rest in [second, &[]] {
+        history.add(&reader.read(&file).expect("a small file"), 0).expect("few functions");
+        file.write_all(rest).expect("memory for the input");
+    }
+
+    let lines: Vec<_> = lines::parse(input).collect();
+    for (code, _) in lines.iter().take(MAX_FUNCTIONS) {
+        for address in [code.start.wrapping_sub(1), code.start, code.end - 1, code.end] {
+            let latest = lines.iter().rfind(|(code, _)| code.contains(&address));
+            let found = history.at(address, u64::MAX).map(|listing| match listing {
+                Listing::Name(number) => history.name(number).expect("a listed name"),
+                Listing::Contested => panic!("every line is older than the sample"),
+            });
+            assert_eq!(found, latest.map(|(_, name)| *name));
+        }
+    }
+}
+
+/// perf's records, and the same bytes as the walker's: each after a byte of flags and its length.
+pub fn events(mut input: &[u8]) {
+    const KEEP_CHUNKS: u8 = 1;
+    const PAD: u8 = 2;
+    for timed in parse_sideband(input) {
+        let Event::Change { pid, change } = timed.event else { continue };
+        assert!(pid as i32 > 0);
+        if let Change::Mapped(mapped) = change {
+            assert!(mapped.addresses.start <= mapped.addresses.end);
+        }
+    }
+
+    let mut assembler = Assembler::default();
+    while let [flags, length, rest @ ..] = input {
+        let (record, rest) = rest.split_at(rest.len().min((*length).into()));
+        input = rest;
+        let mut record = record.to_vec();
+        if flags & PAD != 0 {
+            record.resize(size_of::<Chunk>(), 0);
+        }
+        let Some(sample) = assembler.add(&record, flags & KEEP_CHUNKS != 0) else { continue };
+        let frames = sample.kernel_frames().count() + sample.user_frames().count();
+        assert_eq!(frames, (record.len() - size_of_val(&sample.header)) / 8);
+        // One thread's stack must never be walked as another's.
+        assert!(sample.copy.is_none_or(|copy| copy.handover.origin == sample.header.origin));
+    }
+}
+
+fn binary(bytes: &[u8]) -> Option<Binary> {
+    Binary::open(file(bytes)).ok()
+}
+
+fn file(bytes: &[u8]) -> File {
+    let mut file = File::from(memfd_create("input", MemfdFlags::CLOEXEC).expect("a memfd"));
+    file.write_all(bytes).expect("memory for the input");
+    file
+}

@@ -1,0 +1,98 @@
+//! `sframe agent`: profile until told to stop, and offer each interval to the store and its readers.
+
+use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
+
+use anyhow::Result;
+
+use super::{
+    Target, progress,
+    session::{self, Session},
+};
+use crate::{
+    agent::{
+        Agent, Budget, Labeller, Plan,
+        kubernetes::{self, Pods},
+        push::{self, Pusher},
+        serve::{self, Server, Sources},
+        store::{Retention, Store},
+    },
+    sampler::kernel::Settings,
+    sys::memory,
+};
+
+/// Nothing here is urgent, and each wake-up costs CPU time.
+const TICK: Duration = Duration::from_secs(1);
+/// For the last profiles to be pushed. Kubernetes kills 30 s after its SIGTERM.
+const FLUSH_TIME: Duration = Duration::from_secs(5);
+
+pub struct Options {
+    pub target: Target,
+    pub frequency: u32,
+    pub interval: Duration,
+    pub duration: Option<Duration>,
+    pub store: Option<PathBuf>,
+    pub store_age: Duration,
+    pub store_bytes: u64,
+    pub serve: Option<serve::Options>,
+    pub push: Vec<push::Target>,
+    pub labels: Vec<(String, String)>,
+    pub memory_limit: u64,
+    pub kubernetes: Option<kubernetes::Options>,
+    pub table_bytes: Option<u32>,
+    pub force: bool,
+}
+
+pub async fn run(options: Options) -> Result<ExitCode> {
+    memory::keep_small();
+    let target = &options.target;
+    let budget = Budget::new(options.memory_limit, options.table_bytes)?;
+    let settings =
+        Settings { scope: target.scope()?, table_bytes: budget.table_bytes, force: options.force };
+    if options.store.is_none() && options.serve.is_none() && options.push.is_empty() {
+        log::warn!("the profiles go nowhere: give --store, --listen, --pyroscope or --otlp");
+    }
+    let server = options.serve.map(Server::bind).transpose()?;
+    let mut session = Session::new()?.ticking(TICK);
+    let retention = Retention {
+        age: options.store_age,
+        disk_bytes: options.store_bytes,
+        memory_bytes: match options.store {
+            Some(_) => budget.store_bytes(),
+            None => budget.store_bytes().min(options.store_bytes),
+        },
+    };
+    let store = Arc::new(Store::open(options.store.as_deref(), retention)?);
+    let pushers = options.push.into_iter().map(|target| Pusher::start(target, Arc::clone(&store)));
+    let pushers = pushers.collect::<Result<Vec<_>>>()?;
+    let cluster = options.kubernetes;
+    let pods = cluster.as_ref().map(|it| Pods::watch(it, options.interval)).transpose()?;
+    // In a pod, the host name is the pod's.
+    let host = cluster.map_or_else(
+        || rustix::system::uname().nodename().to_string_lossy().into_owned(),
+        |cluster| cluster.node,
+    );
+    let plan = Plan {
+        period: Duration::from_secs(1) / options.frequency,
+        interval: options.interval,
+        budget,
+        labeller: Labeller { host, pods: pods.clone(), fixed: options.labels },
+        store: Arc::clone(&store),
+    };
+    let agent = Agent::start(&settings, plan)?;
+    if let Some(server) = server {
+        let push = pushers.iter().map(Pusher::gauge).collect();
+        let address = server.start(Sources { agent: agent.handle(), pods, push })?;
+        progress::say(&format!("Listening on http://{address}"));
+    }
+    progress::announce(target, &format!("at {} Hz", options.frequency), options.duration);
+    session.launch(target)?;
+
+    let goes_on =
+        || !(agent.has_failed() || matches!(target, Target::Pids(_)) && agent.has_no_processes());
+    let status = session.run(options.duration, goes_on).await;
+    let stats = agent.stop();
+    session.end_command().await;
+    push::flush(pushers, FLUSH_TIME);
+    progress::summarise(&[], &stats?);
+    Ok(session::exit_code(status?))
+}

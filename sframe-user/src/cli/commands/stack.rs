@@ -1,0 +1,76 @@
+//! `sframe stack`: where each thread of a process is now.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    process::ExitCode,
+    sync::mpsc,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+
+use super::stdout::with_stdout;
+use crate::{
+    profile::output::StackPrinter,
+    sampler::{
+        kernel::{Counter, MIN_TABLE_BYTES, Needs, Scope, Settings},
+        process,
+        stacks::{OwnedSample, Policy, Profiler, Sample, Trigger},
+    },
+};
+
+/// A thread that is on a CPU is sampled, or looked at again once it may have stopped.
+const TIMER_PERIOD: Duration = Duration::from_millis(4);
+const ROUNDS: usize = 5;
+/// The longest that a round waits for their samples.
+const PATIENCE: Duration = Duration::from_millis(300);
+
+pub fn run(pids: &[u32], force: bool) -> Result<ExitCode> {
+    let pids: Vec<u32> = process::processes_of_threads(pids)?;
+    Profiler::allow_many_files();
+    let settings =
+        Settings { scope: Scope::Processes(pids.clone()), table_bytes: 2 * MIN_TABLE_BYTES, force };
+    let (sender, samples) = mpsc::channel();
+    let sink = move |sample: &Sample| drop(sender.send(sample.to_owned()));
+    let mut profiler = Profiler::load(
+        &settings,
+        Needs { snapshots: true, ..Needs::default() },
+        Policy::default(),
+        sink,
+    )?;
+
+    let mut running: BTreeSet<u32> =
+        profiler.snapshot(|pid, _| pids.contains(&pid))?.into_iter().collect();
+    let mut threads: BTreeMap<(u32, u32), OwnedSample> = BTreeMap::new();
+    let mut keep = |sample: OwnedSample, running: &mut BTreeSet<u32>| {
+        if sample.trigger != Trigger::Running {
+            running.remove(&sample.tid);
+        }
+        let key = (sample.pid, sample.tid);
+        if pids.contains(&sample.pid)
+            && threads.get(&key).is_none_or(|known| known.trigger == Trigger::Running)
+        {
+            threads.insert(key, sample);
+        }
+    };
+    if !running.is_empty() {
+        profiler.sample_on(Counter::clock(TIMER_PERIOD))?;
+    }
+    for _ in 0..ROUNDS {
+        let deadline = Instant::now() + PATIENCE;
+        while !running.is_empty()
+            && let Some(left) = deadline.checked_duration_since(Instant::now())
+            && let Ok(sample) = samples.recv_timeout(left)
+        {
+            keep(sample, &mut running);
+        }
+        if !running.is_empty() {
+            running = profiler.snapshot(|_, tid| running.contains(&tid))?.into_iter().collect();
+        }
+    }
+    profiler.stop()?;
+    samples.into_iter().for_each(|sample| keep(sample, &mut running));
+    ensure!(!threads.is_empty(), "the process has ended");
+    with_stdout(|out| Ok(StackPrinter::new().write_threads(threads.values(), out)?))?;
+    Ok(ExitCode::SUCCESS)
+}

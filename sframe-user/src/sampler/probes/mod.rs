@@ -1,0 +1,46 @@
+//! From a probe's spelling to the places where it attaches.
+
+mod arguments;
+mod kernel_side;
+mod library;
+mod spelling;
+mod suggest;
+mod usdt;
+mod user_side;
+
+use anyhow::{Context as _, Result};
+use sframe_common::config::Probe;
+pub use spelling::Spelling;
+
+pub use self::library::Viewpoint;
+use crate::sampler::kernel::Point;
+
+/// One of the places of a probe. A symbol or a USDT probe can have several.
+pub struct Site {
+    pub point: Point,
+    /// Where its value is.
+    pub value: Probe,
+}
+
+/// `argument` is the number of the one that weighs a hit.
+pub fn resolve(
+    spelling: &Spelling,
+    viewpoint: &Viewpoint,
+    argument: Option<usize>,
+) -> Result<Vec<Site>> {
+    let sites = || match spelling {
+        Spelling::Uprobe { file, symbol } => {
+            user_side::uprobe(&library::find(file, viewpoint)?, symbol, argument)
+        }
+        Spelling::Usdt { file, provider, name } => {
+            user_side::usdt(&library::find(file, viewpoint)?, provider, name, argument)
+        }
+        Spelling::Tracepoint { group, name } => {
+            kernel_side::tracepoint(group, name, argument).map(|site| vec![site])
+        }
+        Spelling::Kprobe { function } => {
+            kernel_side::kprobe(function, argument).map(|site| vec![site])
+        }
+    };
+    sites().with_context(|| format!("cannot trace {spelling}"))
+}

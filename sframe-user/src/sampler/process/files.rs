@@ -1,0 +1,246 @@
+//! The files that processes have mapped, kept open and shared by content.
+
+use std::{
+    ffi::OsStr,
+    fs::File,
+    io::Write as _,
+    os::unix::{ffi::OsStrExt as _, fs::FileExt as _},
+    path::Path,
+    sync::{Arc, Weak},
+    time::{Duration, Instant},
+};
+
+use foldhash::HashMap;
+use rustix::fs::MemfdFlags;
+use sframe_common::{arch::HOST, mappings::FIRST_TABLE};
+
+use super::{Annex, Code, DebugFiles, Image, Module, locate, procfs, rescue::Rescued, root};
+use crate::{
+    sampler::kernel::events::{FileName, Mapped},
+    sys::{
+        file::Kept,
+        patience::{self, Subject},
+    },
+    tables::{elf::Binary, rows::Tables},
+};
+
+/// A file that nothing maps is kept this long, for the next run of its program. It keeps its file
+/// system from being unmounted.
+const IDLE_TIME: Duration = Duration::from_secs(10);
+const MAX_IDLE_FILES: usize = 256;
+/// Larger files are not compared, and so not shared: it would delay their first samples.
+const MAX_SHARED_BYTES: usize = 256 << 20;
+const COMPARED_BYTES: usize = 4 << 20;
+
+pub struct Files {
+    pub rescued: Rescued,
+    by_name: HashMap<FileName, (Arc<OpenFile>, Instant)>,
+    by_likeness: HashMap<(u32, u128), Weak<Image>>,
+    by_table: HashMap<u32, Weak<Image>>,
+    /// Shared, so that what is read from them is too.
+    debug_files: HashMap<(u32, Vec<Subject>), Weak<DebugFiles>>,
+    next_table: u32,
+    vdso: Option<Arc<OpenFile>>,
+}
+
+pub struct OpenFile {
+    /// `None` for a file that is not ELF, which is how some JIT compilers map their code.
+    pub module: Option<Arc<Module>>,
+    held: Held,
+}
+
+/// Holding a file keeps its inode number from being reused.
+enum Held {
+    /// The module's image may have been read from an equal file.
+    Binary(Arc<Kept>),
+    /// By a handle.
+    Other {
+        _handle: File,
+    },
+    Nothing,
+}
+
+/// What reading a mapped file has shown.
+enum Found {
+    Binary(Image, Option<DebugFiles>),
+    NotElf(File),
+}
+
+impl OpenFile {
+    fn image(&self) -> Option<&Arc<Image>> {
+        match &self.module.as_ref()?.code {
+            Code::File(image) => Some(image),
+            _ => None,
+        }
+    }
+
+    pub fn is_missing(&self) -> bool {
+        matches!(self.held, Held::Nothing)
+    }
+
+    fn is_current(&self, mapped: &Mapped) -> bool {
+        match &self.held {
+            Held::Binary(file) => {
+                file.is_untouched()
+                    && file.status().is_ok_and(|found| locate::has_what_was_mapped(&found, mapped))
+                    && self.image().is_none_or(|image| image.file().is_untouched())
+            }
+            Held::Other { .. } => true,
+            Held::Nothing => false,
+        }
+    }
+}
+
+impl Files {
+    pub fn new() -> Self {
+        Self {
+            rescued: Rescued::default(),
+            by_name: HashMap::default(),
+            by_likeness: HashMap::default(),
+            by_table: HashMap::default(),
+            debug_files: HashMap::default(),
+            next_table: FIRST_TABLE,
+            vdso: None,
+        }
+    }
+
+    /// A file that cannot be opened gives a [`Code::Unreadable`] module.
+    pub fn open(&mut self, mapped: &Mapped, viewers: &[u32]) -> Arc<OpenFile> {
+        let rescued = self.rescued.take(mapped);
+        let known = self.by_name.get(&mapped.file).map(|(known, _)| Arc::clone(known));
+        let file = match known {
+            Some(known) if known.is_current(mapped) => known,
+            known => {
+                let find =
+                    |mapped: &_, viewers: &_| rescued.or_else(|| locate::handle(mapped, viewers));
+                (self.read(mapped, viewers, find).or(known.filter(|it| it.is_missing())))
+                    .unwrap_or_else(|| missing(&mapped.file.path))
+            }
+        };
+        self.by_name.insert(mapped.file.clone(), (Arc::clone(&file), Instant::now()));
+        file
+    }
+
+    pub fn vdso(&mut self, mapped: &Mapped) -> Arc<OpenFile> {
+        let copy = |_: &Mapped, _: &[u32]| {
+            let mut file = File::from(rustix::fs::memfd_create("vdso", MemfdFlags::CLOEXEC).ok()?);
+            file.write_all(procfs::own_vdso()?).ok().map(|()| file)
+        };
+        let vdso = self.vdso.take().or_else(|| self.read(mapped, &[], copy));
+        Arc::clone(self.vdso.insert(vdso.unwrap_or_else(|| missing(&mapped.file.path))))
+    }
+
+    /// `find` gives a handle of the file.
+    fn read(
+        &mut self,
+        mapped: &Mapped,
+        viewers: &[u32],
+        find: impl FnOnce(&Mapped, &[u32]) -> Option<File> + Send + 'static,
+    ) -> Option<Arc<OpenFile>> {
+        let (table, owned) = (self.next_table, (mapped.clone(), viewers.to_vec()));
+        let look = move || examine(find(&owned.0, &owned.1)?, table, &owned.0, &owned.1);
+        let path = without_deleted(&mapped.file.path);
+        Some(Arc::new(match patience::attempt(mapped.file.subject(), look)?? {
+            Found::Binary(image, debug_files) => {
+                let held = Held::Binary(Arc::clone(image.file()));
+                let image = self.share(image);
+                let debug_files = debug_files.map(|found| self.share_debug_files(&image, found));
+                let annex = debug_files.map_or(Annex::None, Annex::DebugFiles);
+                OpenFile { module: Some(Module::with_annex(path, Code::File(image), annex)), held }
+            }
+            Found::NotElf(handle) => {
+                OpenFile { module: None, held: Held::Other { _handle: handle } }
+            }
+        }))
+    }
+
+    /// An equal image of the same owner, or else this one. Nobody else can rewrite that file.
+    fn share(&mut self, image: Image) -> Arc<Image> {
+        let own = Arc::clone(image.file());
+        let known = self.by_likeness.get(&own.likeness()).and_then(Weak::upgrade);
+        let is_equal = |known: &Arc<Image>| {
+            let (own, other) = (Arc::clone(&own), Arc::clone(known.file()));
+            !other.subject().is_stuck()
+                && patience::attempt(own.subject(), move || are_equal(&own, &other)) == Some(true)
+        };
+        known.filter(is_equal).unwrap_or_else(|| {
+            let image = Arc::new(image);
+            self.next_table = self.next_table.checked_add(1).unwrap_or(FIRST_TABLE);
+            self.by_likeness.insert(own.likeness(), Arc::downgrade(&image));
+            self.by_table.insert(image.table, Arc::downgrade(&image));
+            image
+        })
+    }
+
+    fn share_debug_files(&mut self, image: &Image, found: DebugFiles) -> Arc<DebugFiles> {
+        let known = self.debug_files.entry((image.table, found.identity())).or_default();
+        let shared =
+            known.upgrade().filter(|it| it.are_untouched()).unwrap_or_else(|| found.into());
+        *known = Arc::downgrade(&shared);
+        shared
+    }
+
+    /// Lets go of the files that no process has needed for a while. Returns the tables that are gone.
+    pub fn close_idle(&mut self) -> Vec<u32> {
+        self.rescued.close_old();
+        let is_idle = |file: &Arc<OpenFile>| Arc::strong_count(file) == 1;
+        let mut ages: Vec<Duration> = self
+            .by_name
+            .values()
+            .filter(|(file, _)| is_idle(file))
+            .map(|(_, used)| used.elapsed())
+            .collect();
+        ages.sort_unstable();
+        let max_age = ages.get(MAX_IDLE_FILES).map_or(IDLE_TIME, |age| IDLE_TIME.min(*age));
+        self.by_name.retain(|_, (file, used)| !is_idle(file) || used.elapsed() < max_age);
+        self.by_likeness.retain(|_, image| image.strong_count() > 0);
+        self.debug_files.retain(|_, files| files.strong_count() > 0);
+        self.by_table
+            .extract_if(|_, image| image.strong_count() == 0)
+            .map(|(table, _)| table)
+            .collect()
+    }
+}
+
+fn examine(handle: File, table: u32, mapped: &Mapped, viewers: &[u32]) -> Option<Found> {
+    let (file, mut magic) = (root::open_regular(&handle)?, [0; 4]);
+    if file.read_exact_at(&mut magic, 0).is_err() || magic != *b"\x7fELF" {
+        return Some(Found::NotElf(handle));
+    }
+    let binary = Binary::open(file).and_then(|binary| {
+        anyhow::ensure!(binary.arch() == Some(HOST), "it is for another architecture");
+        Ok(binary)
+    });
+    let report = |error: &_| log::debug!("cannot read {:?}: {error:#}", mapped.file.path);
+    let binary = binary.inspect_err(report).ok()?;
+    let debug_files = DebugFiles::find(&binary, mapped, viewers);
+    let image = Image::new(table, Tables::new(binary));
+    image.file().release_pages();
+    Some(Found::Binary(image, debug_files))
+}
+
+fn are_equal(own: &Kept, other: &Kept) -> bool {
+    let mut pieces = own.bytes().chunks(COMPARED_BYTES).zip(other.bytes().chunks(COMPARED_BYTES));
+    let is_equal = |(ours, theirs)| {
+        let is_equal = ours == theirs;
+        [own, other].into_iter().for_each(Kept::release_pages);
+        is_equal
+    };
+    // A file that has been touched may no longer have the bytes that its tables were made from.
+    other.is_untouched()
+        && (own.subject() == other.subject()
+            || own.bytes().len() == other.bytes().len()
+                && own.bytes().len() <= MAX_SHARED_BYTES
+                && pieces.all(is_equal))
+}
+
+fn missing(path: &Path) -> Arc<OpenFile> {
+    log::debug!("cannot open {path:?}");
+    let module = Module::new(without_deleted(path), Code::Unreadable);
+    Arc::new(OpenFile { module: Some(module), held: Held::Nothing })
+}
+
+pub(super) fn without_deleted(path: &Path) -> &OsStr {
+    let path = path.as_os_str().as_bytes();
+    OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path))
+}

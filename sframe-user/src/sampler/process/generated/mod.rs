@@ -1,0 +1,135 @@
+//! One process's generated code: which function was at an address when it was sampled.
+
+mod awaited;
+pub mod history;
+pub mod lines;
+mod memory;
+mod place;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+pub use self::memory::CodeReader;
+use self::{
+    awaited::{Awaited, State},
+    history::{History, Listing, MAX_FUNCTIONS},
+    lines::{MAX_FILE_BYTES, Reader},
+    place::Place,
+};
+use crate::sys::{
+    clock,
+    patience::{self, Subject},
+};
+
+/// A ticket's lowest bit tells the number of an awaited address from that of a name, plus 1.
+const IS_AWAITED: u64 = 1;
+const NAMELESS: u64 = 0;
+
+pub struct Generated {
+    pid: u32,
+    map: Mutex<Map>,
+}
+
+#[derive(Default)]
+struct Map {
+    /// `None` once no more can come of it.
+    source: Option<(Arc<Place>, Reader)>,
+    last_look: u64,
+    history: History,
+    awaited: Awaited,
+}
+
+impl Generated {
+    /// `threads` are one of the process's, and its main one.
+    pub fn of(threads: [u32; 2]) -> Self {
+        let find = move || threads.into_iter().find_map(Place::of_thread);
+        let place = patience::attempt(Subject::Process(threads[1]), find).flatten();
+        let source = place.map(|place| (Arc::new(place), Reader::default()));
+        Self { pid: threads[1], map: Mutex::new(Map { source, ..Map::default() }) }
+    }
+
+    /// Stands for the function that was at `address` at `time`, and tells nothing of the address.
+    pub fn ticket(&self, address: u64, time: u64) -> u64 {
+        let mut map = self.map.lock();
+        if map.last_look <= time {
+            map.look(self.pid);
+        }
+        match map.history.at(address, time) {
+            Some(Listing::Name(number)) => (u64::from(number) + 1) << 1,
+            None if map.source.is_some() => {
+                map.awaited.number_of(address).map_or(NAMELESS, |number| number << 1 | IS_AWAITED)
+            }
+            _ => NAMELESS,
+        }
+    }
+
+    /// Looks for lines that name the addresses which are still waiting for one.
+    pub fn catch_up(&self) {
+        let mut map = self.map.lock();
+        let (pid, watched) = (self.pid, map.awaited.watched());
+        if map.source.is_some() && !watched.is_empty() {
+            let mut code = CodeReader::new([pid; 2]);
+            let read = move || watched.into_iter().map(|address| code.read(address)).collect();
+            map.awaited.compare(patience::attempt(Subject::Process(pid), read).unwrap_or_default());
+            map.look(pid);
+        }
+    }
+
+    pub fn is_awaited(&self, ticket: u64) -> bool {
+        let map = self.map.lock();
+        map.source.is_some()
+            && ticket & IS_AWAITED != 0
+            && matches!(map.awaited.state(ticket >> 1), Some(State::Waiting { .. }))
+    }
+
+    pub fn name(&self, ticket: u64) -> Option<Vec<u8>> {
+        let map = self.map.lock();
+        let number = match (ticket & IS_AWAITED, ticket >> 1) {
+            (0, number) => number.checked_sub(1)? as u32,
+            (_, number) => match map.awaited.state(number)? {
+                State::Named(number) => number,
+                State::Waiting { .. } => return None,
+            },
+        };
+        map.history.name(number).map(<[u8]>::to_vec)
+    }
+
+    /// Stops watching the ticket's address, if it still has no name.
+    pub fn give_up(&self, ticket: u64) {
+        if self.is_awaited(ticket) {
+            self.map.lock().awaited.forget(ticket >> 1);
+        }
+    }
+}
+
+impl Map {
+    fn look(&mut self, pid: u32) {
+        let Some((place, mut reader)) = self.source.take() else { return };
+        let (now, theirs) = (clock::now(), Arc::clone(&place));
+        // After the process's end, whatever is written there is another's.
+        let look = move || (theirs.is_running(), reader.look(&theirs), reader);
+        let Some((is_running, news, reader)) = patience::attempt(Subject::Process(pid), look)
+        else {
+            self.history.distrust();
+            return;
+        };
+        match news.filter(|news| self.history.add(news, self.last_look).is_some()) {
+            Some(news) => {
+                if !news.text.is_empty() {
+                    self.awaited.answer(|address| self.history.newest(address));
+                }
+                self.source = is_running.then_some((place, reader));
+                self.last_look = now;
+            }
+            None => {
+                log::warn!(
+                    "process {pid} has a perf map of more than {} MiB or {MAX_FUNCTIONS} functions, \
+                     or beyond the memory limit; its generated code gets no more names",
+                    MAX_FILE_BYTES >> 20
+                );
+                self.history.distrust();
+            }
+        }
+    }
+}

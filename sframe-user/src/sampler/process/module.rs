@@ -1,0 +1,79 @@
+//! What lies behind a mapping.
+
+use std::{
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use super::{DebugFiles, Generated};
+use crate::{sampler::kernel::loaded::Extent, sys::file::Kept, tables::rows::Tables};
+
+/// A body of code under the name by which a process mapped it.
+pub struct Module {
+    /// Never reused.
+    pub id: u64,
+    /// As the process sees it, or a name in brackets such as `[vdso]`. Untrusted.
+    pub path: PathBuf,
+    pub code: Code,
+    pub annex: Annex,
+}
+
+/// Where a module has names outside its own code.
+pub enum Annex {
+    None,
+    /// These go by path, not by content, so that no container can name another's code.
+    DebugFiles(Arc<DebugFiles>),
+    /// Code that was loaded into the kernel.
+    Loaded(Extent),
+}
+
+pub enum Code {
+    /// An ELF file, or the vDSO. Frames have the file's own addresses.
+    File(Arc<Image>),
+    /// A file that we could not open or understand. Frames have offsets into the file.
+    Unreadable,
+    /// Generated code, in one process. Frames have the tickets of [`Generated::ticket`].
+    Generated(Box<Generated>),
+    /// The kernel's page for uprobes. Frames have run-time addresses, as in all that follow.
+    Probe,
+    /// An address in no known mapping.
+    Unknown,
+    Kernel,
+}
+
+/// The content of a file, shared by all its paths and processes.
+pub struct Image {
+    /// The number of its rows in the kernel's maps. Never reused.
+    pub table: u32,
+    pub tables: Tables,
+    pub build_id: Option<Box<[u8]>>,
+}
+
+impl Image {
+    pub fn new(table: u32, tables: Tables) -> Self {
+        Self { table, build_id: tables.binary().build_id().map(Into::into), tables }
+    }
+
+    pub fn file(&self) -> &Arc<Kept> {
+        self.tables.binary().file()
+    }
+}
+
+impl Module {
+    pub fn new(path: impl Into<PathBuf>, code: Code) -> Arc<Self> {
+        Self::with_annex(path, code, Annex::None)
+    }
+
+    pub fn with_annex(path: impl Into<PathBuf>, code: Code, annex: Annex) -> Arc<Self> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        Arc::new(Self {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            path: path.into(),
+            code,
+            annex,
+        })
+    }
+}

@@ -1,0 +1,324 @@
+//! One program's executable mappings.
+
+use std::{
+    ops::Range,
+    os::unix::ffi::OsStrExt as _,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use sframe_common::{
+    mappings::{self, FRAME_POINTER_TABLE, MAX_MAPPINGS},
+    stop::Stop,
+};
+
+use super::{Code, Files, Generated, Module, files::OpenFile};
+use crate::{sampler::kernel::events::Mapped, sys::clock};
+
+pub struct Space {
+    pub name: Box<[u8]>,
+    /// False if mappings may be missing, because the process was gone before we could look.
+    pub is_whole: bool,
+    /// Its root is the next best place to look for files once the process is gone.
+    pub parent: u32,
+    /// Sorted and disjoint. A forked child shares them until either maps something.
+    mappings: Arc<Vec<Mapping>>,
+    generated: OnceLock<Arc<Module>>,
+    /// Versions of the kernel's mappings before this one may have code that we have forgotten.
+    forgotten_until: u64,
+}
+
+#[derive(Clone)]
+pub struct Mapping {
+    pub addresses: Range<u64>,
+    /// Versions of the kernel's mappings before this one may have other code at these addresses.
+    pub since_version: u64,
+    /// Whether it has taken the place of another, so that it may well give way in turn.
+    is_a_successor: bool,
+    region: Arc<Region>,
+}
+
+/// What one mmap made. Later ones can split it.
+pub struct Region {
+    mapped: Mapped,
+    backing: OnceLock<Backing>,
+    /// When a walk last missed it, on the clock of versions.
+    needed: AtomicU64,
+}
+
+enum Backing {
+    Generated,
+    Module {
+        module: Arc<Module>,
+        bias: u64,
+        _file: Option<Arc<OpenFile>>,
+        /// When the file could not be opened, if that may pass: it had just been touched, or it hung.
+        missed_at: Option<u64>,
+    },
+}
+
+impl Space {
+    pub fn new(name: Box<[u8]>, parent: u32, is_whole: bool) -> Self {
+        let (mappings, generated) = Default::default();
+        Self { name, is_whole, parent, mappings, generated, forgotten_until: 0 }
+    }
+
+    pub fn fork(&self, own_pid: u32) -> Self {
+        Self {
+            mappings: Arc::clone(&self.mappings),
+            forgotten_until: self.forgotten_until,
+            ..Self::new(self.name.clone(), own_pid, self.is_whole)
+        }
+    }
+
+    pub fn find(&self, address: u64) -> Option<&Mapping> {
+        let after = self.mappings.partition_point(|mapping| mapping.addresses.start <= address);
+        self.mappings[..after].last().filter(|mapping| address < mapping.addresses.end)
+    }
+
+    pub fn mapping_count(&self) -> usize {
+        self.mappings.len()
+    }
+
+    /// Drops the mappings that `is_doubtful`. True if there were any.
+    pub fn forget(&mut self, next_version: u64, is_doubtful: impl Fn(&Mapping) -> bool) -> bool {
+        let any = self.mappings.iter().any(&is_doubtful);
+        if any {
+            Arc::make_mut(&mut self.mappings).retain(|mapping| !is_doubtful(mapping));
+            self.forgotten_until = next_version;
+        }
+        any
+    }
+
+    /// Readies the names of generated code. By its first sample, a brief process may be gone.
+    pub fn expect_generated(&self, region: &Region, pid: u32) {
+        if matches!(region.backing.get(), Some(Backing::Generated)) {
+            self.generated([region.mapped.tid, pid]);
+        }
+    }
+
+    fn generated(&self, threads: [u32; 2]) -> &Arc<Module> {
+        let code = || Code::Generated(Box::new(Generated::of(threads)));
+        self.generated.get_or_init(|| Module::new("[anon]", code()))
+    }
+
+    /// Adds a mapping. If it displaces other code, it holds from `next_version`, and this is true.
+    /// `is_late` says that the kernel may have had anything here.
+    pub fn map(&mut self, region: Region, next_version: u64, is_late: bool) -> bool {
+        let mut addresses = region.mapped.addresses.clone();
+        if addresses.is_empty() || addresses.end > i64::MAX as u64 {
+            return false;
+        }
+        // A return probe leads to the page's first byte, and is looked up one byte earlier.
+        if is_probe_page(&region.mapped) {
+            addresses.start = addresses.start.saturating_sub(1);
+        }
+        let since_version = if is_late { next_version } else { self.forgotten_until };
+        let mut new =
+            Mapping { addresses, since_version, is_a_successor: false, region: Arc::new(region) };
+
+        let mappings = Arc::make_mut(&mut self.mappings);
+        let touching = mappings.partition_point(|old| old.addresses.end < new.addresses.start)
+            ..mappings.partition_point(|old| old.addresses.start <= new.addresses.end);
+        let (start, end) = (new.addresses.start, new.addresses.end);
+        let (mut pieces, mut displaced) = (Vec::new(), false);
+        for old in &mappings[touching.clone()] {
+            let overlaps = old.addresses.start < end && start < old.addresses.end;
+            // JIT compilers change protections all the time, and each change is reported anew.
+            if is_anonymous(&old.region.mapped) && is_anonymous(&new.region.mapped) {
+                new.addresses = new.addresses.start.min(old.addresses.start)
+                    ..new.addresses.end.max(old.addresses.end);
+                new.since_version = new.since_version.max(old.since_version);
+                new.region = Arc::clone(&old.region);
+                continue;
+            }
+            new.is_a_successor |= overlaps && old.is_a_successor;
+            if overlaps && old.region.is_same_code(&new.region) {
+                new.since_version = new.since_version.max(old.since_version);
+            } else {
+                displaced |= overlaps;
+            }
+            let rest = [
+                old.addresses.start..start.min(old.addresses.end),
+                end.max(old.addresses.start)..old.addresses.end,
+            ];
+            pieces.extend(
+                rest.into_iter()
+                    .filter(|rest| !rest.is_empty())
+                    .map(|addresses| Mapping { addresses, ..old.clone() }),
+            );
+        }
+        if displaced {
+            (new.since_version, new.is_a_successor) = (next_version, true);
+        }
+        pieces.insert(
+            pieces.partition_point(|piece| piece.addresses.start < new.addresses.start),
+            new,
+        );
+        mappings.splice(touching, pieces);
+        displaced
+    }
+
+    /// The module behind a mapping, and the bias to take off its addresses. Opens its file, through
+    /// the threads in `viewers`, if that has not been done.
+    pub fn module<'a>(
+        &'a self,
+        mapping: &'a Mapping,
+        files: &mut Files,
+        viewers: [u32; 2],
+    ) -> (&'a Arc<Module>, u64) {
+        let region = &mapping.region;
+        match region
+            .backing
+            .get_or_init(|| region.open(files, &[viewers[0], viewers[1], self.parent]))
+        {
+            Backing::Module { module, bias, .. } => (module, *bias),
+            Backing::Generated => (self.generated(viewers), 0),
+        }
+    }
+
+    /// The mappings that the kernel should have, and the latest version that any of them needs.
+    pub fn for_kernel(&self) -> (Vec<mappings::Mapping>, u64) {
+        let mut known: Vec<_> = self
+            .mappings
+            .iter()
+            .filter_map(|mapping| Some((mapping, mapping.for_kernel()?)))
+            .collect();
+        if known.len() > MAX_MAPPINGS {
+            known.sort_by_key(|(mapping, _)| {
+                std::cmp::Reverse(mapping.region.needed.load(Ordering::Relaxed))
+            });
+            known.truncate(MAX_MAPPINGS);
+            known.sort_by_key(|(_, packed)| packed.start);
+        }
+        let since = known.iter().map(|(mapping, _)| mapping.since_version).max().unwrap_or(0);
+        (known.into_iter().map(|(_, packed)| packed).collect(), since)
+    }
+}
+
+impl Mapping {
+    pub fn is_a_successor(&self) -> bool {
+        self.is_a_successor
+    }
+
+    /// Whether `current`, which ascends, has the same code here.
+    pub fn is_among(&self, current: &[Mapped]) -> bool {
+        let from = current.partition_point(|it| it.addresses.end <= self.addresses.start);
+        let here = current[from..].iter().take_while(|it| it.addresses.start < self.addresses.end);
+        let (own, mut here) = (&self.region.mapped, here.peekable());
+        let is_same = |other: &Mapped| match is_anonymous(own) {
+            true => is_anonymous(other),
+            false => own.file.inode == other.file.inode && file_start(own) == file_start(other),
+        };
+        here.peek().is_some() && here.all(is_same)
+    }
+
+    /// Whether its file is worth opening anew for a sample of this time.
+    pub fn is_outdated(&self, time: u64) -> bool {
+        let Some(Backing::Module { module, missed_at, .. }) = self.region.backing.get() else {
+            return false;
+        };
+        match &module.code {
+            // It may have been read from an equal file, which has changed by itself.
+            Code::File(image) => image.file().found_changed_at().is_some_and(|at| at < time),
+            _ => {
+                missed_at.is_some_and(|at| at < time)
+                    && !self.region.mapped.file.subject().is_stuck()
+            }
+        }
+    }
+
+    pub fn note_needed(&self, version: u64) {
+        self.region.needed.store(version, Ordering::Relaxed);
+    }
+
+    /// `None` until its file has been opened.
+    pub fn for_kernel(&self) -> Option<mappings::Mapping> {
+        let (table, bias) = match self.region.backing.get()? {
+            Backing::Generated => (FRAME_POINTER_TABLE, 0),
+            Backing::Module { module, bias, .. } => match &module.code {
+                Code::File(image) => (image.table, *bias),
+                Code::Probe => (Stop::ReturnProbe as u32, 0),
+                _ => (Stop::UnreadableFile as u32, 0),
+            },
+        };
+        let length = u32::try_from(self.addresses.end - self.addresses.start).unwrap_or(u32::MAX);
+        Some(mappings::Mapping { start: self.addresses.start, bias, length, table })
+    }
+}
+
+fn is_vdso(mapped: &Mapped) -> bool {
+    mapped.file.inode == 0 && mapped.file.path.as_os_str() == "[vdso]"
+}
+
+fn is_anonymous(mapped: &Mapped) -> bool {
+    (mapped.file.inode == 0 && !is_vdso(mapped) && !is_probe_page(mapped))
+        || mapped.file.path.as_os_str() == "/dev/zero"
+}
+
+/// For code that is in no file, perf and `/proc` give different offsets.
+fn file_start(mapped: &Mapped) -> u64 {
+    mapped.addresses.start.wrapping_sub(if mapped.file.inode == 0 { 0 } else { mapped.file_offset })
+}
+
+fn is_probe_page(mapped: &Mapped) -> bool {
+    mapped.file.inode == 0 && mapped.file.path.as_os_str().as_bytes().starts_with(b"[uprobes")
+}
+
+impl Region {
+    /// Its file is opened when a sample first needs it.
+    pub fn new(mapped: Mapped) -> Self {
+        Self { mapped, backing: OnceLock::new(), needed: AtomicU64::new(0) }
+    }
+
+    /// Opens its file now, while it is most likely still there.
+    pub fn opened(mapped: Mapped, files: &mut Files, pid: u32, parent: u32) -> Self {
+        let region = Self::new(mapped);
+        region.backing.get_or_init(|| region.open(files, &[region.mapped.tid, pid, parent]));
+        region
+    }
+
+    /// An inode number can be reused, but not while we hold its file open.
+    fn is_same_code(&self, newer: &Self) -> bool {
+        let same_module = match (self.backing.get(), newer.backing.get()) {
+            (
+                Some(Backing::Module { module: old, .. }),
+                Some(Backing::Module { module: new, .. }),
+            ) => old.id == new.id,
+            _ => false,
+        };
+        same_module && file_start(&self.mapped) == file_start(&newer.mapped)
+    }
+
+    fn open(&self, files: &mut Files, viewers: &[u32]) -> Backing {
+        let mapped = &self.mapped;
+        if is_anonymous(mapped) {
+            return Backing::Generated;
+        }
+        if is_probe_page(mapped) {
+            return Backing::Module {
+                module: Module::new("[uprobes]", Code::Probe),
+                bias: 0,
+                _file: None,
+                missed_at: None,
+            };
+        }
+        let file = if is_vdso(mapped) { files.vdso(mapped) } else { files.open(mapped, viewers) };
+        let Some(module) = file.module.clone() else { return Backing::Generated };
+        let (module, bias) = match &module.code {
+            Code::File(image) => {
+                match image.tables.binary().load_bias(mapped.addresses.clone(), mapped.file_offset)
+                {
+                    Some(bias) => (module, bias),
+                    None => (Module::new(&module.path, Code::Unreadable), file_start(mapped)),
+                }
+            }
+            _ => (module, file_start(mapped)),
+        };
+        let may_pass = || mapped.time.is_some() || mapped.file.subject().is_stuck();
+        let missed_at = (file.is_missing() && may_pass()).then(clock::now);
+        Backing::Module { module, bias, _file: Some(file), missed_at }
+    }
+}

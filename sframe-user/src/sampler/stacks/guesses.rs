@@ -1,0 +1,194 @@
+//! Checks the steps that were taken by frame pointer, against the generated code itself.
+//!
+//! A function that has not linked its frame, or never does, leaves FP at an older frame. A step
+//! from there skips a caller, and nothing on the stack shows it. The way to the function's return
+//! does: it says where the return address is.
+
+use foldhash::HashMap;
+use sframe_common::{
+    arch::{HOST, Machine},
+    record::{FrameWord, Guess, SampleHeader},
+};
+
+use crate::{
+    sampler::process::generated::CodeReader,
+    sys::{
+        clock,
+        patience::{self, Subject},
+    },
+    tables::rows::{self, Exit},
+};
+
+/// For how many nanoseconds a caller's exit is believed. A leaf's is read after each of its samples.
+const CALLER_LIFETIME: u64 = 1_000_000_000;
+/// A process is forgotten this long after its last guess.
+const IDLE_TIME: u64 = 60_000_000_000;
+const MAX_EXITS: usize = 1 << 15;
+/// A search can run past a call that never returns, so a few refusals prove nothing.
+const CONFIRMATIONS_A_REFUSAL: u64 = 16;
+
+/// What lies at an address.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    Generated,
+    File,
+    NoCode,
+}
+
+#[derive(Default)]
+pub struct Guesses {
+    /// By PID and stamp.
+    habits: HashMap<(u32, u64), Habits>,
+    /// By process and address, each with the time at which it was read.
+    exits: HashMap<((u32, u64), u64), (Exit, u64)>,
+}
+
+/// How one process's callers have turned out.
+#[derive(Default)]
+struct Habits {
+    confirmed: u64,
+    /// Those of a fixed size whose callee is too. Unlike stubs, these tell how compiled code behaves.
+    confirmed_by_size: u64,
+    refused: u64,
+    last_seen: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Verdict {
+    Confirmed,
+    Refused,
+    /// The code does not tell.
+    Open,
+    /// The step is longer than the frame, but the callee may have taken the rest, as an interpreter
+    /// does for its locals.
+    Oversized,
+}
+
+impl Guesses {
+    /// Mends or cuts `frames` where a step may have skipped a caller. True if it has cut them.
+    /// `caller` is what the header's link would return to.
+    pub fn check(
+        &mut self,
+        header: &SampleHeader,
+        frames: &mut Vec<FrameWord>,
+        caller: Place,
+    ) -> bool {
+        let process = (header.origin.pid, header.stamp);
+        let link = (caller == Place::Generated).then_some(header.link);
+        self.read_exits(header, frames, link);
+        let exit =
+            |pc: u64| self.exits.get(&(process, pc)).map_or(Exit::Unknown, |(exit, _)| *exit);
+
+        // The leaf has no frame, so FP is its caller's, and the step has led to that one's caller.
+        let call_bytes = if HOST.machine == Machine::X86_64 { 8 } else { 0 };
+        if let Some((leaf, guess)) = frames.first().and_then(|it| Some((*it, it.guess()?)))
+            && guess.bytes > call_bytes
+            && exit(leaf.address()) == (Exit::Stack { bytes: call_bytes, keeps_fp: true })
+            && caller != Place::NoCode
+        {
+            let rest =
+                if guess.bytes < Guess::MAX_BYTES { guess.bytes - call_bytes } else { guess.bytes };
+            frames[0] = leaf.guessed(call_bytes, true);
+            frames.insert(1, FrameWord::new(header.link - 1, 0).guessed(rest, false));
+            if caller == Place::File {
+                frames.truncate(2);
+                return true;
+            }
+        }
+
+        let has_size = |frame: &FrameWord| {
+            frame.guess().map(|guess| matches!(exit(pc(*frame, guess)), Exit::Stack { .. }))
+        };
+        let callee_has_size = |depth: usize| frames[..depth].last().and_then(has_size);
+        let verdicts = frames.iter().enumerate().filter_map(|(depth, frame)| {
+            let guess = frame.guess()?;
+            // After a signal, nothing tells whether a return address lies on top of the stack.
+            let may_be_called = guess.is_interrupted && (depth > 0 || caller != Place::NoCode);
+            let may_be_grown = !guess.is_interrupted && callee_has_size(depth) == Some(false);
+            Some((depth, guess, judge(guess, exit(pc(*frame, guess)), may_be_called, may_be_grown)))
+        });
+        let verdicts: Vec<_> = verdicts.collect();
+        let habits = self.habits.entry(process).or_default();
+        habits.last_seen = header.origin.time;
+        for (depth, _, verdict) in verdicts.iter().filter(|(_, guess, _)| !guess.is_interrupted) {
+            let is_by_size =
+                [has_size(&frames[*depth]), callee_has_size(*depth)] == [Some(true); 2];
+            habits.confirmed += u64::from(*verdict == Verdict::Confirmed);
+            habits.confirmed_by_size += u64::from(*verdict == Verdict::Confirmed && is_by_size);
+            if *verdict == Verdict::Refused {
+                habits.refused += 1;
+                break;
+            }
+        }
+        let too_few = habits.refused * CONFIRMATIONS_A_REFUSAL;
+        let doubtful = verdicts.iter().find(|(_, _, verdict)| match verdict {
+            Verdict::Confirmed => false,
+            Verdict::Refused => true,
+            Verdict::Open => habits.confirmed <= too_few,
+            // A stale FP can fit a frame's size by chance, so the first few prove nothing either.
+            Verdict::Oversized => habits.confirmed_by_size <= too_few + CONFIRMATIONS_A_REFUSAL,
+        });
+        doubtful.inspect(|(depth, ..)| frames.truncate(depth + 1)).is_some()
+    }
+
+    fn read_exits(&mut self, header: &SampleHeader, frames: &[FrameWord], link: Option<u64>) {
+        let (origin, process) = (header.origin, (header.origin.pid, header.stamp));
+        let guessed = frames.iter().filter_map(|frame| Some((*frame, frame.guess()?)));
+        let places = guessed.map(|(frame, guess)| (pc(frame, guess), guess.is_interrupted));
+        let is_stale = |&(pc, is_interrupted): &(u64, bool)| {
+            let lifetime = if is_interrupted { 0 } else { CALLER_LIFETIME };
+            self.exits.get(&(process, pc)).is_none_or(|(_, read)| read + lifetime < origin.time)
+        };
+        let places = places.chain(link.map(|pc| (pc, false)));
+        let mut stale: Vec<_> = places.filter(is_stale).map(|(pc, _)| pc).collect();
+        if stale.is_empty() {
+            return;
+        }
+        stale.sort_unstable();
+        stale.dedup();
+        let read = move || {
+            let mut code = CodeReader::new([origin.pid, origin.tid]);
+            // The code of a process that is gone keeps what was known of it.
+            let exit = |pc| {
+                code.read::<1>(pc)?;
+                Some((pc, rows::exit_from(&HOST, pc, |at| code.read(at).unwrap_or_default())))
+            };
+            stale.into_iter().filter_map(exit).collect::<Vec<_>>()
+        };
+        let (now, exits) = (clock::now(), patience::attempt(Subject::Process(origin.pid), read));
+        if self.exits.len() >= MAX_EXITS {
+            self.exits.clear();
+        }
+        self.exits.extend(exits.into_iter().flatten().map(|(pc, it)| ((process, pc), (it, now))));
+    }
+
+    pub fn sweep(&mut self, time: u64) {
+        let count = self.habits.len();
+        self.habits.retain(|_, habits| time < habits.last_seen + IDLE_TIME);
+        if self.habits.len() < count {
+            self.exits.retain(|(process, _), _| self.habits.contains_key(process));
+        }
+    }
+}
+
+/// The next instruction that the frame runs.
+fn pc(frame: FrameWord, guess: Guess) -> u64 {
+    frame.address() + u64::from(!guess.is_interrupted)
+}
+
+/// `may_be_called`: it may have been called an instant ago, or may never make a frame.
+fn judge(guess: Guess, exit: Exit, may_be_called: bool, may_be_grown: bool) -> Verdict {
+    match exit {
+        Exit::Stack { bytes, .. } if bytes.min(Guess::MAX_BYTES) == guess.bytes => {
+            Verdict::Confirmed
+        }
+        Exit::Stack { bytes, keeps_fp: false } if may_be_grown && bytes < guess.bytes => {
+            Verdict::Oversized
+        }
+        Exit::Stack { .. } => Verdict::Refused,
+        Exit::Record { after_a_call: true } | Exit::Unknown if may_be_called => Verdict::Refused,
+        Exit::Record { .. } => Verdict::Confirmed,
+        Exit::BetweenFrames if guess.is_interrupted => Verdict::Refused,
+        Exit::BetweenFrames | Exit::Unknown => Verdict::Open,
+    }
+}

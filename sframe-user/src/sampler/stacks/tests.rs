@@ -1,0 +1,76 @@
+//! The worker, sampling processes of the test's own.
+
+use std::{
+    fs,
+    process::{Child, Command},
+    sync::mpsc,
+    thread,
+    time::{Duration, Instant},
+};
+
+use super::{Profiler, Sample, Sink};
+use crate::sampler::kernel::{Scope, Settings};
+
+struct Spinner(Child);
+
+impl Spinner {
+    fn start(shell: impl AsRef<std::ffi::OsStr>) -> Self {
+        Self(Command::new(shell).args(["-c", "while :; do :; done"]).spawn().unwrap())
+    }
+
+    fn profile(&self, sink: impl Sink) -> Profiler {
+        let settings = Settings::new(Scope::Processes(vec![self.0.id()]), None, false);
+        Profiler::start(&settings, Duration::from_millis(2), sink).unwrap()
+    }
+}
+
+impl Drop for Spinner {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).unwrap();
+    }
+}
+
+#[track_caller]
+fn wait_until(condition: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < Duration::from_secs(180), "waited in vain");
+        thread::sleep(Duration::from_millis(10));
+    }
+}
+
+#[test]
+fn a_panic_costs_one_sample() {
+    let (spinner, mut count) = (Spinner::start("sh"), 0);
+    let mut profiler = spinner.profile(move |_: &Sample| {
+        count += 1;
+        assert_ne!(count, 3, "planted");
+    });
+    wait_until(|| profiler.stats().samples > 10);
+    assert_eq!(profiler.stop().unwrap().lost, 1);
+}
+
+#[test]
+fn a_sink_that_hangs_shows_as_a_stall_and_the_ring_is_drained_meanwhile() {
+    let (spinner, (release, released)) = (Spinner::start("sh"), mpsc::channel::<()>());
+    let mut profiler = spinner.profile(move |_: &Sample| _ = released.recv());
+    wait_until(|| profiler.stalled_for() > Duration::from_secs(3));
+    drop(release);
+    wait_until(|| profiler.stalled_for() < Duration::from_secs(1));
+    let stats = profiler.stop().unwrap();
+    assert!(stats.samples > 100 && stats.lost == 0, "{} lost", stats.lost);
+}
+
+#[test]
+fn the_pages_of_a_dead_file_are_freed() {
+    let folder = tempfile::tempdir().unwrap();
+    let shell = folder.path().join("sh");
+    assert!(Command::new("cp").arg("/bin/sh").arg(&shell).status().unwrap().success());
+    let spinner = Spinner::start(&shell);
+    let profiler = spinner.profile(|_: &Sample| {});
+    wait_until(|| profiler.stats().complete > 100);
+    let rows = profiler.stats().table_rows;
+    drop(spinner);
+    fs::remove_file(shell).unwrap();
+    wait_until(|| profiler.stats().table_rows < rows);
+}

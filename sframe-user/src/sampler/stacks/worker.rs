@@ -1,0 +1,319 @@
+//! The thread that applies events in time order, and turns each raw sample into a stack.
+
+use std::{
+    panic::{self, AssertUnwindSafe},
+    sync::{Arc, OnceLock},
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use sframe_common::{
+    packed::PackedRule,
+    record::{FrameWord, Origin},
+    rule::Source,
+    stop::{Status, Stop},
+};
+
+use super::{
+    Frame, Sample, Sink, Stats, Trigger,
+    delivery::{Delivery, Effort},
+    finisher,
+    guesses::{Guesses, Place},
+    pager::Pager,
+};
+use crate::sampler::{
+    kernel::events::{self, Event, RawSample, Stream, c_text},
+    process::{Cgroups, Code, KernelCode, Mapping, Module, Tracker},
+};
+
+const SWEEP_PERIOD: Duration = Duration::from_secs(1);
+const MIN_WAIT: Duration = Duration::from_millis(50);
+/// A long backlog is reported on after this many events.
+const EVENTS_A_ROUND: usize = 4096;
+
+/// What the worker and its owner tell each other.
+pub struct Shared {
+    pub stats: Mutex<Stats>,
+    /// When the worker last came further in time.
+    pub advanced: Mutex<Instant>,
+    /// When sampling stopped, and the samples of the threads that were waiting then.
+    pub end: OnceLock<(u64, Vec<Origin>)>,
+}
+
+pub struct Worker<S> {
+    stream: Stream,
+    tracker: Tracker,
+    cgroups: Cgroups,
+    pager: Pager,
+    guesses: Guesses,
+    delivery: Delivery<S>,
+    signature_mask: u64,
+    kernel: KernelCode,
+    unknown: Arc<Module>,
+    user_frames: Vec<FrameWord>,
+}
+
+impl<S: Sink> Worker<S> {
+    pub fn new(
+        stream: Stream,
+        tracker: Tracker,
+        pager: Pager,
+        signature_mask: u64,
+        delivery: Delivery<S>,
+    ) -> Self {
+        Self {
+            stream,
+            tracker,
+            cgroups: Cgroups::new(),
+            pager,
+            guesses: Guesses::default(),
+            delivery,
+            signature_mask,
+            kernel: KernelCode::new(),
+            unknown: Module::new("[unknown]", Code::Unknown),
+            user_frames: Vec::new(),
+        }
+    }
+
+    /// Runs to the end of the stream.
+    pub fn run(mut self, shared: &Shared) {
+        events::hurry_this_thread();
+        let (mut swept, mut reached) = (Instant::now(), 0);
+        loop {
+            let time = self.take_round();
+            if time > reached {
+                (reached, *shared.advanced.lock()) = (time, Instant::now());
+            }
+            let wait = self.delivery.sink.reach(reached).clamp(MIN_WAIT, SWEEP_PERIOD);
+            if swept.elapsed() >= SWEEP_PERIOD {
+                swept = Instant::now();
+                self.pager.store.forget(&self.tracker.sweep(reached));
+                self.kernel.list_modules();
+                self.guesses.sweep(reached);
+            }
+            self.publish(&shared.stats);
+            let works_ahead = || !self.stream.has_ended() && self.stream.fetch().0 == 0;
+            if !(works_ahead() && self.pager.work_ahead()) && !self.stream.wait(wait) {
+                break;
+            }
+        }
+        if let Some((time, waiting)) = shared.end.get() {
+            self.delivery.end_all_waits(*time, waiting);
+            self.delivery.sink.reach(*time);
+        }
+        self.publish(&shared.stats);
+    }
+
+    /// Returns the time up to which all events have been handled.
+    fn take_round(&mut self) -> u64 {
+        let (count, settled) = self.stream.fetch();
+        let mut latest = 0;
+        for _ in 0..count.min(EVENTS_A_ROUND) {
+            let Some((event, time)) = self.stream.next() else { break };
+            let is_sample = matches!(event, Event::Sample(_));
+            // The panic has been printed. It must not cost the rest of the recording.
+            let has_failed = panic::catch_unwind(AssertUnwindSafe(|| self.handle(event))).is_err();
+            self.delivery.stats.lost += u64::from(has_failed && is_sample);
+            latest = time;
+        }
+        if count > EVENTS_A_ROUND { latest.min(settled) } else { settled }
+    }
+
+    fn publish(&mut self, published: &Mutex<Stats>) {
+        let usage = self.pager.store.usage();
+        self.delivery.stats.table_rows = usage.rows;
+        self.delivery.stats.table_bytes = usage.bytes;
+        self.delivery.stats.evicted_pages = usage.evicted_pages;
+        self.delivery.stats.sframe_disagreements = self.pager.disagreements;
+        published.lock().clone_from(&self.delivery.stats);
+    }
+
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Sample(raw) => self.sample(&raw),
+            Event::Change { pid, change } => self.tracker.apply(pid, change),
+            Event::Resumed(end) => self.delivery.end_wait(end),
+            Event::KernelCode { extent, is_loaded } => self.kernel.change(extent, is_loaded),
+            Event::LossBegan => {
+                log::debug!("process events were lost: checking all mappings");
+                self.delivery.stats.resynchronisations += 1;
+                self.tracker.begin_loss();
+            }
+            Event::LossEnded => {
+                self.tracker.end_loss();
+                self.kernel.list_all();
+                log::debug!("process events are whole again");
+            }
+        }
+    }
+
+    fn sample(&mut self, raw: &RawSample) {
+        let header = &raw.header;
+        let handed_over = header.status == Status::HANDED_OVER;
+        self.user_frames.clear();
+        self.user_frames.extend(raw.user_frames());
+        let mut from_kernel = self.user_frames.len();
+        let mut stop = header.status.stop();
+        if handed_over || from_kernel > 0 {
+            self.tracker.prepare(header);
+        }
+        if handed_over {
+            stop = self.finish(raw);
+        }
+        if self.user_frames.iter().any(|frame| frame.guess().is_some()) {
+            let before = self.user_frames.len();
+            if self.check_guesses(raw) {
+                stop = Some(Stop::UncertainCaller);
+            }
+            from_kernel +=
+                self.user_frames.len().saturating_sub(before) * usize::from(from_kernel > 0);
+        }
+        let (stop, is_outdated) = self.deliver(raw, from_kernel, stop);
+        if is_outdated {
+            self.tracker.renew(header.origin.pid, header.origin.time);
+        }
+        if handed_over && matches!(stop, Some(Stop::UnknownMapping | Stop::BadReturnAddress)) {
+            self.tracker.look_again(header.origin.pid);
+        }
+        if handed_over || stop == Some(Stop::StaleMapping) {
+            self.tracker.install(header.origin.pid);
+        }
+    }
+
+    fn finish(&mut self, raw: &RawSample) -> Option<Stop> {
+        let origin = raw.header.origin;
+        let now = self.tracker.next_version();
+        let (Some(space), files) = self.tracker.space_and_files(origin.pid) else {
+            return Some(Stop::UnknownMapping);
+        };
+        let Some(copy) = &raw.copy else { return Some(Stop::StackCopyShort) };
+        for mapping in self.user_frames.iter().filter_map(|frame| space.find(frame.address())) {
+            mapping.note_needed(now);
+        }
+        let stop = finisher::finish(copy, self.signature_mask, &mut self.user_frames, |address| {
+            let mapping = space.find(address)?;
+            mapping.note_needed(now);
+            let (module, bias) = space.module(mapping, files, [origin.tid, origin.pid]);
+            Some(match &module.code {
+                Code::File(image) => self.pager.rule(image, address.wrapping_sub(bias)),
+                _ => PackedRule::throughout(mapping.for_kernel()?.table),
+            })
+        });
+        match stop {
+            Some(Stop::BadReturnAddress) if !space.is_whole => Some(Stop::UnknownMapping),
+            stop => stop,
+        }
+    }
+
+    /// True if the stack was cut short.
+    fn check_guesses(&mut self, raw: &RawSample) -> bool {
+        let origin = raw.header.origin;
+        let (Some(space), files) = self.tracker.space_and_files(origin.pid) else { return false };
+        let caller = raw.header.link.wrapping_sub(1);
+        let caller = space.find(caller).map_or(Place::NoCode, |mapping| {
+            match space.module(mapping, files, [origin.tid, origin.pid]).0.code {
+                Code::Generated(_) => Place::Generated,
+                _ => Place::File,
+            }
+        });
+        self.guesses.check(&raw.header, &mut self.user_frames, caller)
+    }
+
+    /// Passes the stack on, cut where the kernel used a mapping that was no longer there. The first
+    /// `from_kernel` user frames are the kernel's. Also tells if it has met an outdated mapping.
+    fn deliver(
+        &mut self,
+        raw: &RawSample,
+        from_kernel: usize,
+        mut stop: Option<Stop>,
+    ) -> (Option<Stop>, bool) {
+        let (header, origin) = (&raw.header, raw.header.origin);
+        let mut frames =
+            Vec::with_capacity(usize::from(header.kernel_frames) + self.user_frames.len() + 1);
+        // Only the innermost is not a return address.
+        let kernel_frames =
+            raw.kernel_frames().enumerate().map(|(depth, pc)| pc.wrapping_sub((depth > 0).into()));
+        frames.extend(
+            kernel_frames.map(|address| Frame { module: self.kernel.at(address), address }),
+        );
+        let mut effort = Effort { kernel_frames: frames.len() as u64, ..Effort::default() };
+
+        let (space, files) = self.tracker.space_and_files(origin.pid);
+        let mut current: Option<(&Mapping, &Arc<Module>, u64)> = None;
+        let mut is_outdated = false;
+        for (depth, frame) in self.user_frames.iter().enumerate() {
+            let address = frame.address();
+            current = current.filter(|(mapping, ..)| mapping.addresses.contains(&address)).or_else(
+                || {
+                    let mapping = space?.find(address)?;
+                    let (module, bias) = space?.module(mapping, files, [origin.tid, origin.pid]);
+                    is_outdated |= mapping.is_outdated(origin.time);
+                    Some((mapping, module, bias))
+                },
+            );
+            let Some((mapping, module, bias)) = current else {
+                stop = Some(Stop::UnknownMapping);
+                break;
+            };
+            if matches!(module.code, Code::Probe) {
+                if depth > 0 {
+                    break;
+                }
+                stop = Some(Stop::InsideProbe);
+            }
+            let address = address.wrapping_sub(bias);
+            // Only a file that has given its rows is known not to hang.
+            let image = || match &module.code {
+                Code::File(image) if self.pager.has_page(image, address) => Some(image),
+                _ => None,
+            };
+            let source = Source::from_code(frame.source_code());
+            if depth > 0
+                && source == Source::None
+                && image().is_some_and(|it| !it.tables.is_code(address))
+            {
+                stop = Some(Stop::BadReturnAddress);
+                break;
+            }
+            // The next byte can be another function's, as in arm64's vDSO.
+            let is_past_trampoline = depth == 0
+                && source == Source::Code
+                && header.kernel_frames > 0
+                && image().is_some_and(|it| it.tables.trampoline_ends_at(address));
+            let address = match &module.code {
+                Code::Generated(code) => code.ticket(address, origin.time),
+                _ => address - u64::from(is_past_trampoline),
+            };
+            frames.push(Frame { module, address });
+            effort.frames.count(source);
+            if depth < from_kernel && mapping.since_version > header.version {
+                stop = Some(Stop::StaleMapping);
+                break;
+            }
+        }
+        if stop.is_some() && frames.len() == usize::from(header.kernel_frames) {
+            frames.push(Frame { module: &self.unknown, address: 0 });
+        }
+
+        let thread_name = c_text(&header.comm);
+        let process_name = space
+            .map(|space| &*space.name)
+            .filter(|name| !name.is_empty() && origin.tid != origin.pid);
+        let sample = Sample {
+            time: origin.time,
+            trigger: Trigger::from_code(header.trigger),
+            value: header.value as i64,
+            is_snapshot: raw.is_snapshot(),
+            finished_in_userspace: header.status == Status::HANDED_OVER,
+            pid: origin.pid,
+            tid: origin.tid,
+            process_name: process_name.unwrap_or(thread_name),
+            thread_name,
+            placement: self.cgroups.of(header),
+            frames: &frames,
+            stop,
+        };
+        self.delivery.accept(&sample, effort);
+        (stop, is_outdated)
+    }
+}

@@ -1,0 +1,9 @@
+//! The operating system, with no profiling in it: time, files, memory, users and HTTP.
+
+pub mod clock;
+pub mod duration;
+pub mod file;
+pub mod http;
+pub mod memory;
+pub mod patience;
+pub mod user;

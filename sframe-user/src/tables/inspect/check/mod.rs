@@ -1,0 +1,170 @@
+//! How well a file's SFrame covers its code, and whether it is right.
+
+mod causes;
+mod text;
+
+use std::{cmp::Reverse, ops::Range, path::Path};
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::{
+    Subject,
+    notation::{Described, describe},
+};
+use crate::tables::rows::Survey;
+use causes::Cause;
+pub use text::{write_brief, write_full};
+
+const LARGEST_UNCOVERED: usize = 5;
+
+/// `--json` writes one of these a file.
+#[derive(Default, Serialize)]
+pub struct Report {
+    pub path: String,
+    pub status: Status,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<&'static str>,
+    sframe_versions: Vec<u8>,
+    code_bytes: u64,
+    sframe_bytes: u64,
+    eh_frame_only_bytes: u64,
+    uncovered_bytes: u64,
+    /// `None` for a file without code, or that cannot be compared.
+    pub sframe_percent: Option<f64>,
+    pub below_min_coverage: bool,
+    largest_uncovered: Vec<Uncovered>,
+    disagreement_count: u64,
+    disagreements: Vec<Disagreement>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Agrees,
+    Disagrees,
+    NoSframe,
+    NotCompared,
+    #[default]
+    Unreadable,
+}
+
+#[derive(Serialize)]
+struct Uncovered {
+    name: Option<String>,
+    start: u64,
+    bytes: u64,
+}
+
+#[derive(Serialize)]
+struct Disagreement {
+    function: Option<String>,
+    section: Option<String>,
+    function_start: u64,
+    start: u64,
+    end: u64,
+    sframe: Described,
+    eh_frame: Described,
+    #[serde(flatten)]
+    cause: Cause,
+}
+
+const HOW_TO_GET_SFRAME: &str = "it has no SFrame: compile with `-Wa,--gsframe` (binutils 2.40 \
+                                 or later), and link with GNU ld of the same version; \
+                                 before 2.46, `--gc-sections` drops the table";
+
+pub fn check(path: &Path, min_coverage: Option<f64>) -> Report {
+    let mut report = examine(path)
+        .unwrap_or_else(|error| Report { error: Some(format!("{error:#}")), ..Report::default() });
+    report.path = path.to_string_lossy().into_owned();
+    report.below_min_coverage =
+        report.sframe_percent.zip(min_coverage).is_some_and(|(actual, least)| actual < least);
+    report
+}
+
+fn examine(path: &Path) -> Result<Report> {
+    let subject = Subject::open(path)?;
+    let mut sframe_versions: Vec<u8> =
+        subject.sframe_tables()?.iter().map(|table| table.header.version as u8).collect();
+    subject.binary().check_extents()?;
+    sframe_versions.sort_unstable();
+    sframe_versions.dedup();
+    let mut report = subject.tables.survey().map_or_else(
+        || Report {
+            status: Status::NotCompared,
+            note: Some(
+                "its SFrame is well formed; \
+                 only linked x86_64 and arm64 files are compared with .eh_frame",
+            ),
+            ..Report::default()
+        },
+        |survey| from_survey(&subject, &survey),
+    );
+    if sframe_versions.is_empty() {
+        (report.status, report.note) = (Status::NoSframe, Some(HOW_TO_GET_SFRAME));
+    }
+    subject.ensure_unchanged()?;
+    Ok(Report { sframe_versions, ..report })
+}
+
+fn from_survey(subject: &Subject, survey: &Survey) -> Report {
+    let uncovered_bytes: u64 = survey.uncovered.iter().map(|gap| gap.end - gap.start).sum();
+    let code_bytes = survey.sframe_bytes + survey.eh_frame_only_bytes + uncovered_bytes;
+    let disagreements = subject.binary().arch().into_iter().flat_map(|arch| {
+        survey.disagreements.iter().map(move |found| {
+            let section = subject.section_at(found.addresses.start);
+            Disagreement {
+                function: subject.name_at(found.function_start),
+                function_start: found.function_start,
+                start: found.addresses.start,
+                end: found.addresses.end,
+                sframe: describe(&arch, found.sframe),
+                eh_frame: describe(&arch, found.eh_frame),
+                cause: causes::likeliest(&arch, section.as_deref(), found),
+                section,
+            }
+        })
+    });
+    Report {
+        status: if survey.disagreement_count == 0 { Status::Agrees } else { Status::Disagrees },
+        code_bytes,
+        sframe_bytes: survey.sframe_bytes,
+        eh_frame_only_bytes: survey.eh_frame_only_bytes,
+        uncovered_bytes,
+        sframe_percent: (code_bytes > 0)
+            .then(|| 100.0 * survey.sframe_bytes as f64 / code_bytes as f64),
+        largest_uncovered: largest(subject, &survey.uncovered),
+        disagreement_count: survey.disagreement_count,
+        disagreements: disagreements.collect(),
+        ..Report::default()
+    }
+}
+
+/// Cuts the gaps where symbols start, and keeps the largest pieces.
+fn largest(subject: &Subject, gaps: &[Range<u64>]) -> Vec<Uncovered> {
+    let mut starts: Vec<u64> =
+        subject.binary().function_symbols().map(|symbol| symbol.start).collect();
+    starts.sort_unstable();
+    let mut pieces = Vec::new();
+    for gap in gaps {
+        let inside = &starts[starts.partition_point(|start| *start <= gap.start)
+            ..starts.partition_point(|start| *start < gap.end)];
+        let edges = || inside.iter().copied();
+        pieces.extend(
+            [gap.start]
+                .into_iter()
+                .chain(edges())
+                .zip(edges().chain([gap.end]))
+                .filter(|(start, end)| start < end),
+        );
+    }
+    pieces.sort_by_key(|(start, end)| Reverse(end - start));
+    let name = |start| subject.name_at(start).or_else(|| subject.section_at(start));
+    pieces
+        .into_iter()
+        .take(LARGEST_UNCOVERED)
+        .map(|(start, end)| Uncovered { name: name(start), start, bytes: end - start })
+        .collect()
+}
