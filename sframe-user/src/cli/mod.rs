@@ -1,12 +1,20 @@
-//! The command line. It parses arguments and reports errors, and does nothing else.
+//! The command line goes in; results, messages and an exit status come out. Each subcommand has a
+//! file or a folder, with its options beside the code that ties the stages together for it.
 
 mod agent;
-mod commands;
+mod check;
 mod doctor;
-mod inspect;
+mod dump;
+mod flatten;
+mod limit;
+mod progress;
 mod record;
 mod report;
 mod run;
+mod scope;
+mod session;
+mod stack;
+mod stdout;
 mod top;
 mod trace;
 mod values;
@@ -19,7 +27,7 @@ use clap::{
 };
 use log::{Level, LevelFilter};
 
-use crate::{profile::output::printable, sys::user::with_own_rights};
+use crate::sys::{text::printable, user::with_own_rights};
 
 const WRONG_USAGE: u8 = 2;
 
@@ -49,16 +57,10 @@ enum Command {
     Agent(Box<agent::Arguments>),
     Report(report::Arguments),
     Trace(trace::Arguments),
-    Stack(trace::StackArguments),
-    Dump(inspect::DumpArguments),
-    Check(inspect::CheckArguments),
-    /// Check that this machine can record, and say what would cure it if not
-    #[command(after_help = "It exits with 0 if recording works.\n\nExample:\n  sudo sframe doctor")]
-    Doctor {
-        /// Print one JSON object
-        #[arg(long)]
-        json: bool,
-    },
+    Stack(stack::Arguments),
+    Dump(dump::Arguments),
+    Check(check::Arguments),
+    Doctor(doctor::Arguments),
     /// Print a shell's completions
     #[command(after_help = "Example:\n  source <(sframe completions bash)")]
     Completions {
@@ -112,26 +114,24 @@ type Task = Box<dyn FnOnce() -> anyhow::Result<ExitCode>>;
 /// Fails on wrong usage that clap cannot see.
 fn task(matches: &clap::ArgMatches) -> anyhow::Result<Task> {
     Ok(match Cli::from_arg_matches(matches)?.command {
-        Command::Record(arguments) => on_runtime(commands::record::run(arguments.try_into()?)),
-        Command::Top(arguments) => on_runtime(commands::top::run(arguments.into())),
-        Command::Agent(_) => {
-            on_runtime(commands::agent::run(agent::options(Cli::command(), matches)?))
-        }
-        Command::Trace(arguments) => on_runtime(commands::trace::run(arguments.into())),
+        Command::Record(arguments) => on_runtime(record::run(arguments.try_into()?)),
+        Command::Top(arguments) => on_runtime(top::run(arguments)),
+        Command::Agent(_) => on_runtime(agent::run(agent::options(Cli::command(), matches)?)),
+        Command::Trace(arguments) => on_runtime(trace::run(arguments.into())),
         Command::Report(arguments) => {
             let options = arguments.try_into()?;
-            on_files(move || commands::report::run(&options))
+            on_files(move || report::run(&options))
         }
-        Command::Stack(it) => Box::new(move || commands::stack::run(&it.pid, it.force)),
-        Command::Doctor { json } => Box::new(move || commands::doctor::run(json)),
+        Command::Stack(arguments) => Box::new(|| stack::run(arguments)),
+        Command::Doctor(arguments) => Box::new(|| doctor::run(arguments)),
         Command::Completions { shell } => Box::new(move || print_completions(shell)),
         Command::Manuals { folder } => on_files(|| {
             clap_mangen::generate_to(Cli::command(), folder)?;
             Ok(ExitCode::SUCCESS)
         }),
-        Command::Dump(arguments) => on_files(|| commands::dump::run(&arguments.into())),
-        Command::Check(arguments) => on_files(|| commands::check::run(&arguments.into())),
-        Command::Flatten { file } => on_files(move || commands::flatten::run(&file)),
+        Command::Dump(arguments) => on_files(move || dump::run(&arguments)),
+        Command::Check(arguments) => on_files(move || check::run(&arguments)),
+        Command::Flatten { file } => on_files(move || flatten::run(&file)),
     })
 }
 
@@ -139,7 +139,7 @@ fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
     // Not straight to stdout, on which it would panic if the reader has left.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "sframe", &mut script);
-    commands::stdout::with_stdout(|out| Ok(out.write_all(&script)?))?;
+    stdout::with_stdout(|out| Ok(out.write_all(&script)?))?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -1,14 +1,32 @@
-//! The arguments that `record` and `trace` share.
+//! What `record` and `trace` share: profile until the end, and write what was asked for.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    path::PathBuf,
+    process::ExitCode,
+    time::{Duration, Instant, SystemTime},
+};
 
+use anyhow::Result;
 use clap::Args;
 
-use super::values::{self, ScopeArguments};
-use crate::{
-    cli::commands::{MemoryLimit, run::Options},
-    profile::output::Format,
+use super::{
+    limit::MemoryLimit,
+    progress::{self, Progress},
+    scope::{ScopeArguments, Target},
+    session::{self, Session},
+    values,
 };
+use crate::{
+    names::Debuginfod,
+    profile::{
+        Intake, Measure, Recorder, Timing,
+        output::{self, Destination, Format},
+    },
+    sampler::{kernel::Settings, stacks::Profiler},
+};
+
+/// Names are taken this often, while their files still exist.
+const NAMING_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 pub struct RunArguments {
@@ -54,3 +72,146 @@ impl RunArguments {
         }
     }
 }
+
+pub struct Options {
+    pub target: Target,
+    pub duration: Option<Duration>,
+    pub outputs: Vec<(PathBuf, Format)>,
+    pub stats: Option<PathBuf>,
+    pub table_bytes: Option<u32>,
+    pub memory_limit: MemoryLimit,
+    pub force: bool,
+    /// URLs, separated by spaces.
+    pub debuginfod: Option<String>,
+    pub debuginfod_timeout: Duration,
+}
+
+/// A run whose input has been checked.
+pub struct Run<'a> {
+    pub settings: Settings,
+    pub debuginfod: Option<Debuginfod>,
+    options: &'a Options,
+    outputs: Vec<(Destination, Format)>,
+    stats_file: Option<Destination>,
+    session: Session,
+    recorder: Recorder,
+}
+
+impl<'a> Run<'a> {
+    pub fn prepare(options: &'a Options, measure: Measure) -> Result<(Self, Intake)> {
+        let settings = Settings::new(options.target.scope()?, options.table_bytes, options.force);
+        let outputs =
+            options.outputs.iter().map(|(path, format)| Ok((Destination::check(path)?, *format)));
+        let outputs = outputs.collect::<Result<_>>()?;
+        let stats_file = options.stats.as_deref().map(Destination::check).transpose()?;
+        let (mut intake, mut recorder) = Recorder::new(&options.memory_limit.impose());
+        if options.outputs.iter().any(|(_, format)| *format == Format::Timeline) {
+            intake.keep_timeline();
+        }
+        recorder.measure(measure);
+        let start = |servers| Debuginfod::start(servers, options.debuginfod_timeout);
+        let debuginfod = options.debuginfod.as_deref().map(start).transpose()?;
+        debuginfod.iter().for_each(|debuginfod| recorder.ask(debuginfod.clone()));
+        Ok((
+            Self {
+                settings,
+                debuginfod,
+                options,
+                outputs,
+                stats_file,
+                session: Session::new()?,
+                recorder,
+            },
+            intake,
+        ))
+    }
+
+    /// `how` goes in the line that says that sampling has begun.
+    pub async fn finish(
+        self,
+        mut profiler: Profiler,
+        how: &str,
+        period: Duration,
+        watcher: &mut impl Watcher,
+    ) -> Result<ExitCode> {
+        let Self { options, mut outputs, stats_file, mut session, mut recorder, .. } = self;
+        let (start, started) = (SystemTime::now(), Instant::now());
+        progress::announce(&options.target, how, options.duration);
+        session.launch(&options.target)?;
+
+        let progress = (!watcher.prints()).then(Progress::new);
+        let mut named = Instant::now();
+        let tick = || {
+            progress.iter().for_each(|progress| progress.update(|| profiler.stats()));
+            if named.elapsed() >= NAMING_PERIOD {
+                recorder.name_new_locations();
+                named = Instant::now();
+            }
+            let has_ended =
+                matches!(options.target, Target::Pids(_)) && profiler.has_no_processes();
+            !has_ended && !profiler.has_failed() && !watcher.is_done(&profiler)
+        };
+        let status = session.run(options.duration, tick).await;
+        let duration = started.elapsed();
+        progress.iter().for_each(|progress| progress.keep_showing("naming frames".to_owned()));
+        // What has been counted is written even so.
+        let stopped = profiler.stop();
+        let stats = profiler.stats();
+        // Our own BPF programs have names only while they are loaded.
+        recorder.name_new_locations();
+        drop(profiler);
+        let status = status?;
+        let printed = watcher.finish();
+        let awaits_downloads = || {
+            recorder.name_new_locations();
+            recorder.awaits_downloads()
+        };
+        session.linger(awaits_downloads).await;
+        let mut profile = recorder.finish(Timing { start, duration, period });
+        drop(progress);
+
+        outputs.sort_by_key(|(_, format)| *format != Format::Pprof);
+        let negative_hits = profile.negative_hits();
+        let mut outcome = stopped.and(printed).map(|()| session::exit_code(status));
+        let mut written = Vec::new();
+        let profiles = outputs.iter().map(|(file, format)| {
+            (file, file.write(|out| output::write_in_turn(&mut profile, *format, out)))
+        });
+        let json = stats_file.iter().map(|file| {
+            (file, file.write(|out| Ok(writeln!(out, "{:#}", serde_json::json!(stats))?)))
+        });
+        // One file that cannot be written does not cost the others.
+        for (file, writing) in profiles.chain(json) {
+            match writing {
+                Ok(()) => written.push(file.path()),
+                Err(error) => outcome = Err(error),
+            }
+        }
+        progress::summarise(&written, &stats);
+        if !written.is_empty() {
+            progress::point_out_negatives(negative_hits);
+            progress::point_out_unnamed_code(&profile, &stats);
+        }
+        session.end_command().await;
+        outcome
+    }
+}
+
+/// What a subcommand does with samples besides adding them up.
+pub trait Watcher {
+    /// Whether it writes to stdout meanwhile, which a progress line would disturb.
+    fn prints(&self) -> bool {
+        false
+    }
+
+    fn is_done(&mut self, _profiler: &Profiler) -> bool {
+        false
+    }
+
+    /// Called after the last sample.
+    fn finish(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Watcher for () {}

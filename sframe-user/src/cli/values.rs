@@ -1,52 +1,13 @@
 //! Arguments that subcommands share, and the spellings of their values.
 
-use std::{ffi::OsString, path::PathBuf, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
-use clap::{
-    ArgGroup, Args,
-    builder::{PathBufValueParser, TypedValueParser},
-};
+use clap::builder::{PathBufValueParser, TypedValueParser};
 
 use crate::{
-    cli::commands::Target,
     profile::output::Format,
     sampler::kernel::{self, MAX_TABLE_BYTES, MIN_TABLE_BYTES},
 };
-
-#[derive(Args)]
-#[group(skip)]
-#[command(group = ArgGroup::new("scope").required(true).args(["all", "pid", "cgroup", "command"]))]
-#[command(next_help_heading = "Scope (give one; children are included)")]
-pub struct ScopeArguments {
-    /// Every process in this PID namespace
-    #[arg(short, long)]
-    all: bool,
-    /// Running processes
-    #[arg(short, long, value_name = "PID[,PID…]", value_delimiter = ',', value_parser = pid)]
-    pid: Vec<u32>,
-    /// A cgroup v2 folder, and those below it
-    #[arg(long, value_name = "PATH")]
-    cgroup: Option<PathBuf>,
-    /// Under sudo, run the command as root rather than as you
-    #[arg(long, requires = "command", conflicts_with_all = ["all", "pid", "cgroup"])]
-    as_root: bool,
-    /// A command to run
-    #[arg(last = true)]
-    command: Vec<OsString>,
-}
-
-impl From<ScopeArguments> for Target {
-    fn from(scope: ScopeArguments) -> Self {
-        match scope.cgroup {
-            Some(path) => Self::Cgroup(path),
-            None if !scope.pid.is_empty() => Self::Pids(scope.pid),
-            None if !scope.command.is_empty() => {
-                Self::Command { words: scope.command, as_root: scope.as_root }
-            }
-            None => Self::All,
-        }
-    }
-}
 
 pub fn pid(text: &str) -> Result<u32, &'static str> {
     text.trim().parse().ok().filter(|pid| *pid > 0).ok_or("give a process id, such as 1234")
@@ -110,4 +71,21 @@ pub fn output_of_totals() -> impl TypedValueParser<Value = (PathBuf, Format)> {
         }
         _ => Ok((path, format)),
     })
+}
+
+/// Keys are held to what every backend takes.
+pub fn fixed_label(text: &str) -> Result<(String, String), String> {
+    let (key, value) = label(text)?;
+    let (key, value) = (key.trim(), value.trim());
+    let is_name = key.starts_with(|first: char| first.is_ascii_alphabetic())
+        && key.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+    if !is_name {
+        return Err(format!(
+            "the key {key:?} must start with a letter, and have only letters, digits and _"
+        ));
+    }
+    if value.is_empty() {
+        return Err(format!("the label {key} has no value"));
+    }
+    Ok((key.to_owned(), value.to_owned()))
 }

@@ -1,26 +1,29 @@
 //! Inlined functions and source lines, by way of addr2line. It sees bytes, and opens no files.
 
-use std::{ops::Deref, sync::Arc};
+use std::sync::Arc;
 
 use addr2line::Context;
 use bytes::Bytes;
 use foldhash::HashMap;
-use gimli::{EndianReader, NativeEndian, SectionId};
+use gimli::{NativeEndian, SectionId};
 use object::{elf, read::elf::SectionHeader as _};
 
 use super::{
     Name,
-    sections::{MAX_INFLATED_BYTES, Sections},
+    reader::{Data, Reader},
     units::Units,
 };
-use crate::sys::patience::survive;
 use crate::{
     sampler::process::DebugFile,
     sys::{
         file::Kept,
         memory::{Purpose, Reservation},
+        patience::survive,
     },
-    tables::elf::Packed,
+    tables::{
+        elf::Packed,
+        symbols::sections::{MAX_INFLATED_BYTES, Sections},
+    },
 };
 
 /// Those that names and lines are in.
@@ -37,24 +40,6 @@ const SECTIONS: [SectionId; 10] = [
     SectionId::DebugStrOffsets,
 ];
 const MAX_INLINED_CALLS: usize = 1024;
-
-pub(super) type Reader = EndianReader<NativeEndian, Data>;
-
-#[derive(Clone, Debug, Default)]
-pub(super) struct Data(Bytes);
-
-impl Deref for Data {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        &self.0
-    }
-}
-
-// SAFETY: `Bytes` points to memory outside itself, which stays where it is.
-unsafe impl gimli::StableDeref for Data {}
-// SAFETY: its clones point to the same memory, and keep it alive.
-unsafe impl gimli::CloneStableDeref for Data {}
 
 pub struct Dwarf {
     units: Units,

@@ -2,16 +2,15 @@
 
 use std::{cell::OnceCell, ops::Range, task::Poll};
 
-use super::{
-    Debuginfod, Detail, Name,
-    debuginfod::Download,
-    dwarf::Dwarf,
-    go, mini_debug_info,
-    plt::{self, Stubs},
-    sections::Sections,
-    symbols::Symbols,
+use super::{Debuginfod, Detail, Name, debuginfod::Download, dwarf::Dwarf, go};
+use crate::{
+    sampler::process::{DebugFile, DebugFiles, Image, Module},
+    tables::symbols::{
+        Symbols, mini_debug_info,
+        plt::{self, Stubs},
+        sections::Sections,
+    },
 };
-use crate::sampler::process::{DebugFile, DebugFiles, Image, Module};
 
 #[derive(Default)]
 pub struct ImageNames {

@@ -10,8 +10,10 @@ use std::{
     ops::Range,
 };
 
-use super::alias_rank;
-use crate::sampler::kernel::loaded::{self, Extent, Owner};
+use crate::{
+    sampler::kernel::loaded::{self, Extent, Owner},
+    tables::symbols::alias_rank,
+};
 
 /// We know where a module's code starts, but only roughly where it ends.
 const MAX_MODULE_FUNCTION_BYTES: u64 = 32 << 10;

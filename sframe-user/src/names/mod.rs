@@ -1,19 +1,13 @@
 //! From addresses to names.
 
 mod debuginfod;
-mod demangle;
 mod dwarf;
-mod dynamic;
-mod functions;
 mod go;
 mod image;
-mod itanium;
 mod kernel;
 mod memo;
-mod mini_debug_info;
-mod plt;
-mod sections;
-mod symbols;
+mod name;
+mod reader;
 #[cfg(test)]
 pub mod tests;
 mod units;
@@ -24,12 +18,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use debuginfod::Debuginfod;
 use foldhash::{HashMap, HashSet};
-pub use functions::{FunctionNames, readable};
-use image::ImageNames;
-use kernel::KernelNames;
-use memo::Memo;
 
 use crate::{
     sampler::{
@@ -38,50 +27,18 @@ use crate::{
     },
     sys::{memory, patience},
 };
+use image::ImageNames;
+use kernel::KernelNames;
+use memo::Memo;
+
+pub use self::name::{Detail, Name};
+pub use debuginfod::Debuginfod;
 
 /// Under a memory limit, what a file has told is dropped after this long without a question. A file
 /// that found no room gets another try as often.
 const IDLE_TIME: Duration = Duration::from_secs(300);
 const MAX_WARNINGS: usize = 100;
 const UNNAMED_KERNEL_CODE: &str = "[kernel]";
-
-/// One function at an address, which has several where calls were inlined.
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct Name {
-    pub function: String,
-    /// As the linker knows it.
-    pub system_name: String,
-    /// Empty, and `line` 0, without debug information.
-    pub source_file: String,
-    pub line: u32,
-}
-
-impl Name {
-    fn of_symbol(symbol: &str) -> Self {
-        let function = demangle::demangle(symbol);
-        Self { function, system_name: symbol.to_owned(), ..Self::default() }
-    }
-
-    pub fn placeholder(text: &str) -> Self {
-        Self { function: text.to_owned(), system_name: text.to_owned(), ..Self::default() }
-    }
-
-    fn of_offset(module: &Module, offset: u64) -> Self {
-        let file = module.path.file_name().unwrap_or_default().to_string_lossy();
-        Self::placeholder(&format!("{file}+{offset:#x}"))
-    }
-}
-
-/// How much is read from files.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Detail {
-    /// A function is called by its file and its start.
-    Addresses,
-    Functions,
-    /// With inlined functions.
-    #[default]
-    Lines,
-}
 
 /// Names addresses, and keeps what it has read of each file for as long as the file is in use.
 #[derive(Default)]
@@ -310,9 +267,4 @@ fn is_on_the_way(function: &str) -> bool {
         "__bpf_get_stack",
     ];
     PREFIXES.iter().any(|prefix| function.starts_with(prefix))
-}
-
-/// Orders the names of one function, with the one that people know first.
-fn alias_rank(name: &[u8], local: bool) -> (bool, usize, usize, &[u8]) {
-    (local, name.iter().take_while(|&&byte| byte == b'_').count(), name.len(), name)
 }

@@ -18,6 +18,7 @@ use crate::{
         process::Files,
     },
     sys::file::Kept,
+    tables::symbols::{demangle, sections},
 };
 
 const INLINES: &str = r#"#include <stdio.h>
@@ -186,13 +187,13 @@ fn rust_is_demangled_without_hashes() {
     let source = "mod geo { #[inline(never)] pub fn own_area() {} } fn main() { geo::own_area() }";
     let program = Program::build("app.rs", source, "rustc -C symbol-mangling-version=v0");
     assert_eq!(program.functions(program.address("own_area")), ["app::geo::own_area"]);
-    assert_eq!(demangle::demangle("_ZN3app3geo4area17h0123456789abcdefE"), "app::geo::area");
+    assert_eq!(demangle("_ZN3app3geo4area17h0123456789abcdefE"), "app::geo::area");
 }
 
 #[test]
 fn plain_and_damaged_symbols_stay_as_they_are() {
     for symbol in ["f", "i", "ZN1aE", "_Z", "_ZN99a", "_RNv"] {
-        assert_eq!(demangle::demangle(symbol), symbol);
+        assert_eq!(demangle(symbol), symbol);
     }
 }
 

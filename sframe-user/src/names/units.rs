@@ -11,7 +11,7 @@ use gimli::{
     Unit, constants,
 };
 
-use super::dwarf::Reader;
+use super::reader::Reader;
 use crate::sys::memory::{self, Purpose, Reservation};
 
 // About how many times its size each part takes once addr2line has parsed it.

@@ -6,4 +6,5 @@ pub mod file;
 pub mod http;
 pub mod memory;
 pub mod patience;
+pub mod text;
 pub mod user;

@@ -5,3 +5,4 @@ pub mod inspect;
 pub mod pclntab;
 pub mod rows;
 pub mod sframe;
+pub mod symbols;

@@ -10,19 +10,15 @@ use anyhow::{Context as _, Result, ensure};
 use flate2::{Compression, write::GzEncoder};
 use ureq::{
     Agent, Proxy,
-    http::{Request, StatusCode, Uri, header},
+    http::{Request, Uri, header},
     tls::RootCerts,
 };
 
-use super::{Credentials, Protocol, credentials::Secrets, retry};
-use crate::{
-    profile::output::printable,
-    sys::{file::read_text, http},
-};
+use super::{Credentials, Protocol, reply::Reply, retry};
+use crate::sys::{file::read_text, http};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 const MAX_REPLY_BYTES: u64 = 64 << 10;
-const MAX_QUOTED_BYTES: usize = 300;
 
 /// A server whose address and files have been checked.
 pub struct Target {
@@ -32,15 +28,6 @@ pub struct Target {
     credentials: Credentials,
     /// Gone after a failure, so that a rotated CA is read.
     agent: Option<Agent>,
-}
-
-pub struct Reply {
-    pub status: StatusCode,
-    pub retry_after: Option<Duration>,
-    pub body: Vec<u8>,
-    /// Of the request, compressed.
-    pub sent_bytes: u64,
-    pub secrets: Secrets,
 }
 
 impl Target {
@@ -90,16 +77,6 @@ impl Target {
         let mut reader = response.into_body().into_reader().take(MAX_REPLY_BYTES);
         let _the_status_stands = reader.read_to_end(&mut body);
         Ok(Reply { status, retry_after, body, sent_bytes: compressed.len() as u64, secrets })
-    }
-}
-
-impl Reply {
-    /// The server's words, fit for a log.
-    pub fn quote(&self, words: &str) -> String {
-        let words = self.secrets.redact(words);
-        let mut words = printable(&words.split_whitespace().collect::<Vec<_>>().join(" "));
-        words.truncate(words.floor_char_boundary(MAX_QUOTED_BYTES));
-        words
     }
 }
 

@@ -2,12 +2,15 @@
 
 mod client;
 mod credentials;
+mod identity;
 mod otlp;
 mod parts;
 mod protocol;
 mod pusher;
 mod pyroscope;
+mod reply;
 mod retry;
+mod state;
 #[cfg(test)]
 mod tests;
 mod worker;
@@ -15,4 +18,5 @@ mod worker;
 pub use client::Target;
 pub use credentials::{Authentication, Credentials};
 pub use protocol::Protocol;
-pub use pusher::{Gauge, Pusher, Status, flush};
+pub use pusher::{Gauge, Pusher, flush};
+pub use state::Status;

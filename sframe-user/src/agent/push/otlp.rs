@@ -14,8 +14,11 @@ use opentelemetry_proto::tonic::{
 };
 use prost::Message;
 
-use super::parts::{content_id, origin};
-use crate::profile::{Function, Mapping, Profile, Sample, ValueType, label, output::printable};
+use super::identity::{content_id, origin};
+use crate::{
+    profile::{Function, Mapping, Profile, Sample, ValueType, label},
+    sys::text::printable,
+};
 
 /// Each run of samples with the same labels, apart from the thread's, is one resource.
 pub fn encode(profile: &Profile, samples: &[Sample]) -> Vec<u8> {

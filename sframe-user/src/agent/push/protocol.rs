@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{client::Reply, otlp, pyroscope};
+use super::{otlp, pyroscope, reply::Reply};
 use crate::profile::{Profile, Sample};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,10 +6,10 @@ use anyhow::Result;
 use prost::Message;
 use sframe_common::stop::Stop;
 
-use super::parts::{content_id, origin};
-use crate::profile::{
-    Merger, Profile, Sample, label, mark,
-    output::{pprof, printable},
+use super::identity::{content_id, origin};
+use crate::{
+    profile::{Merger, Profile, Sample, label, mark, output::pprof},
+    sys::text::printable,
 };
 
 const MAX_FRAMES: usize = 1000;

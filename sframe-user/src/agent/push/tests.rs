@@ -10,10 +10,11 @@ use super::{
     Credentials,
     Protocol::{self, Otlp, Pyroscope},
     Target,
-    client::{Reply, endpoint},
+    client::endpoint,
     parts::{MAX_BYTES, Part, Parts},
     protocol::Verdict,
     pyroscope::{PushRequest, Series},
+    reply::Reply,
     retry,
 };
 use crate::{

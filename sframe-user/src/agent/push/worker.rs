@@ -10,11 +10,11 @@ use foldhash::HashMap;
 
 use super::{
     Status, Target,
-    client::Reply,
     parts::{MAX_BYTES, Part, Parts},
     protocol::Verdict,
-    pusher::Shared,
+    reply::Reply,
     retry,
+    state::Shared,
 };
 use crate::{
     agent::store::{Bookmark, Entry},

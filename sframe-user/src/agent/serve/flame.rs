@@ -4,7 +4,10 @@ use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
-use crate::profile::{Profile, Sample, label, output::printable};
+use crate::{
+    profile::{Profile, Sample, label},
+    sys::text::printable,
+};
 
 /// What a node, or a name besides its text, takes in its table, roughly.
 const ENTRY_BYTES: usize = 56;

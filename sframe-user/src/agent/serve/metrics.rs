@@ -14,7 +14,7 @@ use rustix::time::{ClockId, clock_gettime};
 use sframe_common::{rule::Source, stop::Stop};
 
 use crate::{
-    agent::{Handle, kubernetes::Pods, push},
+    agent::{collection::Handle, kubernetes::Pods, push},
     sampler::stacks::Stats,
 };
 

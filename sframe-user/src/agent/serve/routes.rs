@@ -27,7 +27,7 @@ use crate::{
         LabelFilter,
         output::{self, Format},
     },
-    sys::memory,
+    sys::{memory, text::printable},
 };
 
 pub const MAX_CAPTURE: Duration = Duration::from_secs(300);
@@ -233,6 +233,6 @@ impl From<anyhow::Error> for Refusal {
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         // pprof shows the text of an error only under this header.
-        (self.0, [("x-go-pprof", "1")], output::printable(&self.1) + "\n").into_response()
+        (self.0, [("x-go-pprof", "1")], printable(&self.1) + "\n").into_response()
     }
 }

@@ -6,6 +6,7 @@ use std::{
 };
 
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
+use serde::{Deserialize, Serialize};
 
 use crate::profile::Profile;
 
@@ -52,4 +53,13 @@ impl Entry {
     pub fn end(&self) -> SystemTime {
         self.start + self.duration
     }
+}
+
+/// How far a reader has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bookmark {
+    /// The id of the last entry that it has finished.
+    pub done: u64,
+    /// How many samples of the next one.
+    pub parts: u32,
 }

@@ -17,18 +17,22 @@ use std::{
 
 use anyhow::{Context as _, Result};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
+use crate::{
+    profile::{
+        Profile, input,
+        output::{self, Format},
+    },
+    sys::text::printable,
+};
+use folder::Folder;
+
+pub use self::entry::Bookmark;
 pub use self::{
     entry::Entry,
     folder::check_format,
     time::{describe_range, parse_end, parse_time},
 };
-use crate::profile::{
-    Profile, input,
-    output::{self, Format},
-};
-use folder::Folder;
 
 #[derive(Clone, Copy)]
 pub struct Retention {
@@ -36,15 +40,6 @@ pub struct Retention {
     pub disk_bytes: u64,
     /// For profiles that have no folder to go to, or that it has refused.
     pub memory_bytes: u64,
-}
-
-/// How far a reader has come.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Bookmark {
-    /// The id of the last entry that it has finished.
-    pub done: u64,
-    /// How many samples of the next one.
-    pub parts: u32,
 }
 
 pub struct Store {
@@ -201,7 +196,7 @@ impl Store {
         profile.with_context(|| format!("cannot read {}", entry.file_name())).map(Some).inspect_err(
             |error| {
                 if self.index.lock().damaged.insert(entry.id) {
-                    log::warn!("{}; skipping it", output::printable(&format!("{error:#}")));
+                    log::warn!("{}; skipping it", printable(&format!("{error:#}")));
                 }
             },
         )

@@ -15,6 +15,8 @@ use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use clap::{Arg, ArgAction, ArgMatches, Command, parser::ValueSource};
 use toml::{Table, Value};
 
+use crate::cli::values::fixed_label;
+
 const VARIABLE_PREFIX: &str = "SFRAME_AGENT_";
 const SCOPES: [&str; 3] = ["all", "pid", "cgroup"];
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -55,7 +57,7 @@ pub fn with_configured_defaults(
         Some(values) => argument.default_values(values),
         None => argument,
     });
-    Ok((agent, labels.iter().flat_map(|text| super::label(text)).collect()))
+    Ok((agent, labels.iter().flat_map(|text| fixed_label(text)).collect()))
 }
 
 fn from_environment(agent: &Command) -> Result<Settings> {

@@ -1,8 +1,9 @@
-//! The arguments of `agent`.
+//! `sframe agent`, and its options.
 
 mod config;
 mod kubernetes;
 mod push;
+mod run;
 mod serve;
 
 use std::{path::PathBuf, time::Duration};
@@ -10,8 +11,11 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::Context as _;
 use clap::{ArgMatches, Args, Command, FromArgMatches as _};
 
-use super::values::{self, ScopeArguments};
-use crate::{agent::MIN_LIMIT, cli::commands::agent::Options};
+use self::run::Options;
+use super::{scope::ScopeArguments, values};
+use crate::agent::collection::MIN_LIMIT;
+
+pub use self::run::run;
 
 const MAX_INTERVAL: Duration = Duration::from_secs(3600);
 const MIN_INTERVAL: Duration = Duration::from_millis(100);
@@ -43,7 +47,7 @@ pub struct Arguments {
     #[arg(short, long, value_parser = values::duration)]
     duration: Option<Duration>,
     /// Put this label on every sample. May be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = values::fixed_label)]
     label: Vec<(String, String)>,
     /// For maps, caches and queues together. Detail is shed to stay below it
     #[arg(long, value_name = "SIZE", default_value = "256M", value_parser = values::size_of_at_least(MIN_LIMIT))]
@@ -120,21 +124,4 @@ fn store_size(text: &str) -> Result<u64, &'static str> {
     values::size(text)
         .filter(|bytes| *bytes >= 1024)
         .ok_or("give a size with its unit, such as 500M")
-}
-
-/// Keys are held to what every backend takes.
-fn label(text: &str) -> Result<(String, String), String> {
-    let (key, value) = values::label(text)?;
-    let (key, value) = (key.trim(), value.trim());
-    let is_name = key.starts_with(|first: char| first.is_ascii_alphabetic())
-        && key.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
-    if !is_name {
-        return Err(format!(
-            "the key {key:?} must start with a letter, and have only letters, digits and _"
-        ));
-    }
-    if value.is_empty() {
-        return Err(format!("the label {key} has no value"));
-    }
-    Ok((key.to_owned(), value.to_owned()))
 }

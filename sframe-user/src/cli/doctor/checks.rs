@@ -10,7 +10,7 @@ use rustix::{
     thread::CapabilitySet,
 };
 
-use super::{Check, Outcome};
+use super::outcome::{Check, Outcome};
 use crate::sampler::kernel::{
     self, KernelTypes, Tracefs, probe_type,
     support::{self, holds},

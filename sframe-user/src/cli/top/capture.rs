@@ -14,7 +14,7 @@ use std::{
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use crate::profile::output::printable;
+use crate::sys::text::printable;
 
 /// Also what a pipe holds, so that one read empties it.
 const KEPT_BYTES: usize = 64 << 10;

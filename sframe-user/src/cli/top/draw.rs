@@ -9,9 +9,9 @@ use ratatui::{
 };
 
 use super::view::{Mode, Order, View};
-use crate::profile::{
-    Ranking,
-    output::{printable, table::share},
+use crate::{
+    profile::{Ranking, output::table::share},
+    sys::text::printable,
 };
 
 const KEYS: &str = "q quit  s sort  / filter  g group  Enter calls  p pause  w save  ? help";

@@ -1,13 +1,13 @@
-//! The live view of `sframe top`.
+//! `sframe top`, and its live view.
 
-mod arguments;
 mod capture;
 mod draw;
+mod run;
 mod screen;
 mod view;
 mod window;
 
-pub use arguments::Arguments;
-pub use screen::Screen;
-pub use view::{Request, View};
-pub use window::Window;
+pub use run::{Arguments, run};
+use screen::Screen;
+use view::{Request, View};
+use window::Window;

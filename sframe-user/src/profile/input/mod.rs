@@ -3,6 +3,7 @@
 mod allowance;
 mod folded;
 mod foreign;
+mod options;
 mod pprof;
 
 use std::{
@@ -19,19 +20,13 @@ use walkdir::WalkDir;
 
 use crate::profile::Profile;
 
+pub use self::options::Options;
+
 const MAX_BYTES: u64 = 512 << 20;
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 /// What is taken from a folder.
 const EXTENSIONS: [&str; 7] =
     [".pb.gz", ".pprof", ".pb", ".prof", ".folded", ".folded.gz", ".collapsed"];
-
-#[derive(Default)]
-pub struct Options {
-    /// The only sample type to keep. For folded files, which name none, what their values are.
-    pub sample_type: Option<String>,
-    /// Whether folded lines begin with a function rather than a thread's name.
-    pub no_comm: bool,
-}
 
 /// The path itself, or the profiles in and below a folder, by name.
 pub fn files(path: &Path) -> Result<Vec<PathBuf>> {

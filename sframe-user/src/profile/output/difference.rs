@@ -5,8 +5,11 @@ use std::{collections::BTreeMap, io::Write, sync::Arc};
 use anyhow::{Context as _, Result};
 use inferno::flamegraph::{self, Options, TextTruncateDirection};
 
-use super::{Format, folded::Stacks, printable};
-use crate::profile::{Label, LabelValue, Merger, Profile};
+use super::{Format, folded::Stacks};
+use crate::{
+    profile::{Label, LabelValue, Merger, Profile},
+    sys::text::printable,
+};
 
 pub fn write(base: &Profile, profile: &Profile, format: Format, out: &mut dyn Write) -> Result<()> {
     match format {

@@ -6,8 +6,10 @@ use anyhow::{Result, ensure};
 use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexSet;
 
-use super::printable;
-use crate::profile::{Line, Location, Profile, label, mark};
+use crate::{
+    profile::{Line, Location, Profile, label, mark},
+    sys::text::printable,
+};
 
 /// A small profile can use one long name a billion times.
 const MAX_WRITTEN_BYTES: usize = 16 << 30;

@@ -14,10 +14,11 @@ mod timeline;
 use std::{io::Write, os::unix::ffi::OsStrExt, path::Path};
 
 use anyhow::Context;
-pub use destination::Destination;
-pub use stacks::StackPrinter;
 
 use crate::profile::Profile;
+
+pub use destination::Destination;
+pub use stacks::StackPrinter;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -72,14 +73,4 @@ pub fn write_in_turn(
         profile.set_negatives_apart();
     }
     write(profile, format, out)
-}
-
-/// Replaces what would break a line, steer a terminal, reorder text or be illegal in XML.
-pub fn printable(text: &str) -> String {
-    let is_unprintable = |character: char| {
-        character.is_control()
-            || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-            || matches!(character, '\u{fffe}' | '\u{ffff}')
-    };
-    text.replace(is_unprintable, "\u{fffd}")
 }

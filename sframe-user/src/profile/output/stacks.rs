@@ -12,7 +12,6 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::printable;
 use crate::{
     names::{Debuginfod, Namer, instrumentation},
     profile::mark,
@@ -20,7 +19,7 @@ use crate::{
         process::{Code, Module},
         stacks::{OwnedSample, Trigger},
     },
-    sys::clock,
+    sys::{clock, text::printable},
 };
 
 /// A cache of names that reaches this size starts afresh.

@@ -4,8 +4,10 @@ use std::io::{self, Write};
 
 use foldhash::HashMap;
 
-use super::printable;
-use crate::profile::{Calls, Profile};
+use crate::{
+    profile::{Calls, Profile},
+    sys::text::printable,
+};
 
 const THREADS_SHOWN: usize = 5;
 

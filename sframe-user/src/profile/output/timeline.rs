@@ -9,8 +9,10 @@ use fxprof_processed_profile::{
     ProcessHandle, StackHandle, ThreadHandle, Timestamp, WeightType,
 };
 
-use super::printable;
-use crate::profile::{Moment, Profile, Sample, label};
+use crate::{
+    profile::{Moment, Profile, Sample, label},
+    sys::text::printable,
+};
 
 /// The viewer needs one, even where no timer took the samples.
 const NOMINAL_INTERVAL: Duration = Duration::from_millis(1);

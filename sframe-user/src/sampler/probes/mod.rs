@@ -3,24 +3,18 @@
 mod arguments;
 mod kernel_side;
 mod library;
+mod site;
 mod spelling;
 mod suggest;
 mod usdt;
 mod user_side;
 
 use anyhow::{Context as _, Result};
-use sframe_common::config::Probe;
+
+pub use self::site::Site;
 pub use spelling::Spelling;
 
 pub use self::library::Viewpoint;
-use crate::sampler::kernel::Point;
-
-/// One of the places of a probe. A symbol or a USDT probe can have several.
-pub struct Site {
-    pub point: Point,
-    /// Where its value is.
-    pub value: Probe,
-}
 
 /// `argument` is the number of the one that weighs a hit.
 pub fn resolve(

@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use crate::profile::output::printable;
+use crate::sys::text::printable;
 
 const FORMS: &str = "write uprobe:FILE:SYMBOL, usdt:FILE:PROVIDER:NAME, tracepoint:GROUP:NAME \
                      or kprobe:FUNCTION";

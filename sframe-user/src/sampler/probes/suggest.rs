@@ -1,6 +1,6 @@
 //! The names nearest to one that was not found.
 
-use crate::profile::output::printable;
+use crate::sys::text::printable;
 
 const SUGGESTIONS: usize = 5;
 /// Comparing longer names costs much and helps nobody.

@@ -7,9 +7,11 @@ use sframe_common::{arch::HOST, config::Probe};
 
 use super::{Site, arguments, suggest::not_found, usdt};
 use crate::{
-    names::{self, FunctionNames},
     sampler::kernel::Point,
-    tables::elf::Binary,
+    tables::{
+        elf::Binary,
+        symbols::{FunctionNames, readable},
+    },
 };
 
 fn point(binary: &Binary, address: u64, semaphore: u64) -> Result<Point> {
@@ -54,7 +56,7 @@ pub fn uprobe(binaries: &[Binary], place: &str, argument: Option<usize>) -> Resu
             );
         }
         if addresses.is_empty() {
-            let known = functions.all(binary).map(names::readable);
+            let known = functions.all(binary).map(readable);
             return Err(not_found("function", symbol, known));
         }
         for address in addresses {

@@ -1,10 +1,9 @@
 //! The files that processes have mapped, kept open and shared by content.
 
 use std::{
-    ffi::OsStr,
     fs::File,
     io::Write as _,
-    os::unix::{ffi::OsStrExt as _, fs::FileExt as _},
+    os::unix::{fs::FileExt as _},
     path::Path,
     sync::{Arc, Weak},
     time::{Duration, Instant},
@@ -14,7 +13,12 @@ use foldhash::HashMap;
 use rustix::fs::MemfdFlags;
 use sframe_common::{arch::HOST, mappings::FIRST_TABLE};
 
-use super::{Annex, Code, DebugFiles, Image, Module, locate, procfs, rescue::Rescued, root};
+use super::{
+    Annex, Code, DebugFiles, Image, Module, locate,
+    procfs::{self, without_deleted},
+    rescue::Rescued,
+    root,
+};
 use crate::{
     sampler::kernel::events::{FileName, Mapped},
     sys::{
@@ -238,9 +242,4 @@ fn missing(path: &Path) -> Arc<OpenFile> {
     log::debug!("cannot open {path:?}");
     let module = Module::new(without_deleted(path), Code::Unreadable);
     Arc::new(OpenFile { module: Some(module), held: Held::Nothing })
-}
-
-pub(super) fn without_deleted(path: &Path) -> &OsStr {
-    let path = path.as_os_str().as_bytes();
-    OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path))
 }

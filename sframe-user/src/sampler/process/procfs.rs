@@ -1,6 +1,6 @@
 //! Reads `/proc`, for processes that began before we did. Names there are bytes, not text.
 
-use std::{ffi::OsStr, fs, os::unix::ffi::OsStrExt as _, str::FromStr};
+use std::{ffi::OsStr, fs, os::unix::ffi::OsStrExt as _, path::Path, str::FromStr};
 
 use anyhow::{Context as _, Result};
 use foldhash::{HashMap, HashSet};
@@ -98,9 +98,8 @@ pub fn threads(pid: u32) -> impl Iterator<Item = u32> {
 /// Opens the files of code that a process has mapped under a path that `is_wanted`.
 pub fn mapped_files(pid: u32, is_wanted: impl Fn(&std::path::Path) -> bool) -> Vec<fs::File> {
     let mappings = executable_mappings(pid).unwrap_or_default();
-    let wanted = mappings
-        .iter()
-        .filter(|mapped| is_wanted(super::files::without_deleted(&mapped.file.path).as_ref()));
+    let wanted =
+        mappings.iter().filter(|mapped| is_wanted(without_deleted(&mapped.file.path).as_ref()));
     wanted.filter_map(|mapped| super::locate::open(mapped, &[mapped.tid])).collect()
 }
 
@@ -162,4 +161,9 @@ pub fn own_vdso() -> Option<&'static [u8]> {
 /// Fails if one of them does not exist.
 pub fn processes_of_threads(ids: &[u32]) -> Result<Vec<u32>> {
     ids.iter().map(|id| process_of_thread(*id)).collect()
+}
+
+pub(super) fn without_deleted(path: &Path) -> &OsStr {
+    let path = path.as_os_str().as_bytes();
+    OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path))
 }

@@ -8,7 +8,7 @@ use sframe_common::{
     stop::Stop,
 };
 
-use super::{OwnedSample, Sample, Sink, Stats, Taken, Trigger, stats::FrameCounts};
+use super::{OwnedSample, Sample, Sink, Stats, Taken, Trigger, stats::Effort};
 
 /// Bounds the ends of waits that are kept for a start that may yet come.
 const MAX_EARLY_ENDS: usize = 1 << 16;
@@ -22,13 +22,6 @@ pub struct Policy {
     pub limit: Option<u64>,
     /// Whether a thread that a snapshot finds preempted counts as waiting.
     pub counts_preemption: bool,
-}
-
-/// How a stack was walked.
-#[derive(Default)]
-pub struct Effort {
-    pub frames: FrameCounts,
-    pub kernel_frames: u64,
 }
 
 pub struct Delivery<S> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Serialize, Serializer};
 use sframe_common::{rule::Source, stop::Stop};
 
-use super::{Sample, delivery::Effort};
+use super::Sample;
 
 /// `--stats` writes this. Fields may be added, but never renamed or removed.
 #[derive(Clone, Default, Serialize)]
@@ -65,4 +65,11 @@ impl Serialize for FrameCounts {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(Source::ALL.map(|source| (source.name(), self.from(source))))
     }
+}
+
+/// How a stack was walked.
+#[derive(Default)]
+pub struct Effort {
+    pub frames: FrameCounts,
+    pub kernel_frames: u64,
 }

@@ -16,10 +16,11 @@ use sframe_common::{
 
 use super::{
     Frame, Sample, Sink, Stats, Trigger,
-    delivery::{Delivery, Effort},
+    delivery::Delivery,
     finisher,
     guesses::{Guesses, Place},
     pager::Pager,
+    stats::Effort,
 };
 use crate::sampler::{
     kernel::events::{self, Event, RawSample, Stream, c_text},

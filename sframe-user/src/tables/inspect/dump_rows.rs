@@ -11,7 +11,7 @@ use super::{
     dump_json::streamed,
     notation::{Columns, Described, describe},
 };
-use crate::profile::output::printable;
+use crate::sys::text::printable;
 
 #[derive(Serialize)]
 struct FlatRow {

@@ -9,7 +9,7 @@ use super::{
     notation::{self, RA_UNDEFINED},
 };
 use crate::{
-    profile::output::printable,
+    sys::text::printable,
     tables::sframe::{Function, Header, PcType, Table, Version},
 };
 

@@ -7,12 +7,12 @@ use foldhash::HashMap;
 use sframe_common::page::PAGE_BYTES;
 
 use crate::{
-    names::{self, FunctionNames},
     sys::file::open_at_once,
     tables::{
         elf::Binary,
         rows::Tables,
         sframe::{self, Table},
+        symbols::{FunctionNames, readable},
     },
 };
 
@@ -45,7 +45,7 @@ impl Subject {
             binary.named_code_sections().map(|(code, name)| (code, text(name))).collect();
         sections.sort_by_key(|(code, _)| code.start);
         let object_symbols =
-            binary.object_symbols().map(|(place, name)| (place, names::readable(name))).collect();
+            binary.object_symbols().map(|(place, name)| (place, readable(name))).collect();
         Ok(Self {
             names: FunctionNames::default(),
             tables: Tables::new(binary),

@@ -2,7 +2,10 @@
 
 use std::{iter, ops::Range};
 
-use super::{Table, string_at, u32_at};
+use super::{
+    Table,
+    table::{string_at, u32_at},
+};
 
 // Offsets in a record.
 const NAME: usize = 4;
@@ -42,8 +45,21 @@ pub struct Position<'a> {
     pub line: u32,
 }
 
+impl<'a> Table<'a> {
+    pub fn function(&self, index: usize) -> Option<Function<'a>> {
+        let record = self.records.get(u32_at(self.index.get(index)?, 4)? as usize..)?;
+        Function::new(*self, record, self.start_of(index)..self.start_of(index + 1))
+    }
+
+    /// The function that has `address`, or the padding after it.
+    pub fn function_at(&self, address: u64) -> Option<Function<'a>> {
+        let after = self.index.partition_point(|entry| self.start_in(entry) <= address);
+        self.function(after.checked_sub(1)?).filter(|it| it.addresses.contains(&address))
+    }
+}
+
 impl<'a> Function<'a> {
-    pub(super) fn new(table: Table<'a>, record: &'a [u8], addresses: Range<u64>) -> Option<Self> {
+    fn new(table: Table<'a>, record: &'a [u8], addresses: Range<u64>) -> Option<Self> {
         let &[id, flags, _, data_count] = record.get(..table.format.record_bytes)?.last_chunk()?;
         (!addresses.is_empty()).then_some(Self { addresses, table, record, id, flags, data_count })
     }

@@ -9,7 +9,10 @@ use std::array;
 use memchr::memmem;
 use object::elf;
 
-use super::{FORMATS, Table, u64_at};
+use super::{
+    Table,
+    table::{FORMATS, u64_at},
+};
 use crate::tables::elf::{Binary, Extent};
 
 const TABLE_SECTIONS: [&str; 2] = [".gopclntab", ".data.rel.ro.gopclntab"];

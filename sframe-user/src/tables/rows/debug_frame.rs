@@ -10,8 +10,9 @@ use sframe_common::{
 };
 
 use super::{
-    dwarf::{Bytes, Flattener},
+    dwarf::Flattener,
     entries::{Entries, Found},
+    expression::Bytes,
     source::{self, Function, RuleSource},
 };
 use crate::{

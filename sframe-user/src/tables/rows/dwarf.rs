@@ -13,15 +13,14 @@ use sframe_common::{
 
 use super::{
     code::{Reader, landing},
-    expression::{Base, Evaluator, Value},
+    expression::{Base, Bytes, Evaluator, Value},
     normal::{self, UNSUPPORTED},
-    source::{WORK_LIMIT, intersection},
-    spans::Spans,
+    source::WORK_LIMIT,
+    spans::{Spans, intersection},
     trampolines,
 };
 use crate::tables::elf::Binary;
 
-pub(super) type Bytes<'a> = gimli::EndianSlice<'a, gimli::RunTimeEndian>;
 pub(super) type Fde<'a> = gimli::FrameDescriptionEntry<Bytes<'a>>;
 
 const X0: Value = Value::Sum(Base::Register(0), 0);

@@ -10,8 +10,9 @@ use sframe_common::{
 
 use super::{
     augmentation::without_arm_letters,
-    dwarf::{Bytes, Flattener},
+    dwarf::Flattener,
     entries::{Entries, Found},
+    expression::Bytes,
     source::{self, Function, RuleSource},
 };
 use crate::{

@@ -6,7 +6,8 @@ use foldhash::HashMap;
 use gimli::{BaseAddresses, CieOrFde, CommonInformationEntry, UnwindSection};
 
 use super::{
-    dwarf::{Bytes, Fde, Flattener},
+    dwarf::{Fde, Flattener},
+    expression::Bytes,
     source::Function,
 };
 

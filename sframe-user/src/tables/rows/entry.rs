@@ -4,16 +4,15 @@ use std::ops::Range;
 
 use sframe_common::{
     arch::Machine,
-    rule::{Action, Cfa, Place, Rule, Source, Step},
+    rule::{Action, Cfa, Place, Rule, Step},
 };
 
 use super::{
     code::{Bounds, Code, Flow, Reach, Reader},
+    normal::ROOT,
     spans::Spans,
 };
 use crate::tables::elf::{Binary, Role};
-
-pub(super) const RULE: Rule = Rule { action: Action::Root, source: Source::Code };
 
 /// `None` unless a process starts in this file.
 pub(super) fn root(
@@ -47,5 +46,5 @@ pub(super) fn stub_for_main(mut reader: Reader, start: &Range<u64>) -> Option<Sp
     let (cfa, ra) = (Cfa::Register(arch.sp, 0), Place::Register(arch.ra, 0));
     let action = Action::Step(Step { cfa, ra, fp: Place::Unchanged, bx: Place::Unknown });
     (is_stub && arch.machine == Machine::Aarch64)
-        .then(|| Spans::of(call + 4..start.end, Rule { action, ..RULE }))
+        .then(|| Spans::of(call + 4..start.end, Rule { action, ..ROOT }))
 }

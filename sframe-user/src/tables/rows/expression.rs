@@ -5,8 +5,6 @@ use std::cell::Cell;
 use gimli::Operation;
 use sframe_common::arch::{Arch, Machine};
 
-use super::dwarf::Bytes;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Value {
     Constant(i64),
@@ -157,3 +155,5 @@ fn fold(operation: &Operation<Bytes>, left: i64, right: i64) -> Option<i64> {
         _ => return None,
     })
 }
+
+pub(super) type Bytes<'a> = gimli::EndianSlice<'a, gimli::RunTimeEndian>;

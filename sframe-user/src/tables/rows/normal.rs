@@ -32,3 +32,5 @@ pub(super) fn rule(arch: &Arch, mut action: Action, source: Source) -> Rule {
     }
     PackedRule::pack(Rule { action, source }).unpack()
 }
+
+pub(super) const ROOT: Rule = Rule { action: Action::Root, source: Source::Code };

@@ -10,8 +10,8 @@ use sframe_common::{
 
 use super::{
     normal::{self, UNSUPPORTED},
-    source::{self, Function, RuleSource, WORK_LIMIT, intersection},
-    spans::Spans,
+    source::{self, Function, RuleSource, WORK_LIMIT},
+    spans::{Spans, intersection},
     trampolines,
 };
 use crate::{

@@ -68,7 +68,3 @@ pub(super) fn overlapping<T>(
     found.retain(|(addresses, _)| addresses.end > window.start);
     found
 }
-
-pub(super) fn intersection(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
-    a.start.max(b.start)..a.end.min(b.end)
-}

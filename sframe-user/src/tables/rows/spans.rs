@@ -4,8 +4,6 @@ use std::{iter, mem, ops::Range};
 
 use sframe_common::rule::Rule;
 
-use super::{Row, source::intersection};
-
 /// Ascending, disjoint and none empty.
 #[derive(Default)]
 pub(super) struct Spans(Vec<(Range<u64>, Rule)>);
@@ -160,6 +158,17 @@ impl Spans {
         }
         rows
     }
+}
+
+/// A rule that holds from `offset` in its page up to the next row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Row {
+    pub offset: u16,
+    pub rule: Rule,
+}
+
+pub(super) fn intersection(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
+    a.start.max(b.start)..a.end.min(b.end)
 }
 
 #[cfg(test)]

@@ -8,11 +8,12 @@ use sframe_common::{
 };
 
 use super::{
-    Sources, Tables,
+    Tables,
     code::Reader,
     sframe::without_bx,
-    source::{RuleSource, intersection},
-    spans::Spans,
+    source::RuleSource,
+    sources::Sources,
+    spans::{Spans, intersection},
 };
 use crate::tables::elf::Binary;
 

@@ -8,7 +8,10 @@ use sframe_common::{
     rule::{Action, Rule, Source},
 };
 
-use super::{normal::UNSUPPORTED, source::intersection, spans::Spans};
+use super::{
+    normal::UNSUPPORTED,
+    spans::{Spans, intersection},
+};
 use crate::tables::elf::Binary;
 
 /// No trampoline is longer. Longer functions are not searched, so most code is never read, and

@@ -7,6 +7,7 @@
 mod error;
 mod fields;
 mod function;
+mod header;
 #[cfg(test)]
 pub mod random;
 #[cfg(test)]
@@ -20,8 +21,11 @@ pub mod writer;
 
 pub use error::Error;
 pub use function::{Function, PcType, Row};
+pub use header::Abi;
+pub use header::Header;
+pub use header::Version;
 pub use rules::{Base, Recovery, Rules};
-pub use table::{Abi, Header, Table, Version};
+pub use table::Table;
 
 use crate::tables::elf::{Binary, Extent};
 

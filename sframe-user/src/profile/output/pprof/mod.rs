@@ -14,8 +14,10 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use prost::Message;
 
-use super::printable;
-use crate::profile::{Label, LabelValue, Line, Location, Profile, Sample, ValueType};
+use crate::{
+    profile::{Label, LabelValue, Line, Location, Profile, Sample, ValueType},
+    sys::text::printable,
+};
 
 const SAMPLES_AT_ONCE: usize = 64;
 

@@ -3,6 +3,7 @@
 
 mod copy;
 mod cpus;
+mod drainer;
 mod event;
 mod fairness;
 mod queue;
@@ -20,46 +21,30 @@ use std::{
         mpsc,
     },
     thread::{self, JoinHandle},
-    time::{Duration, Instant},
 };
 
 use anyhow::Result;
 use aya::maps::{MapData, RingBuf};
-use parking_lot::{Condvar, Mutex, MutexGuard};
-use rustix::event::{EventfdFlags, Timespec, epoll, eventfd};
+use parking_lot::{Condvar, Mutex};
+use rustix::event::{EventfdFlags, epoll, eventfd};
 
 use super::{Counter, diagnostics::Diagnostics};
-pub use copy::{ChunkPool, StackCopy};
 use cpus::{Cpus, Timers};
+use drainer::Shared;
 use event::Timed;
-pub use event::{Change, Event, FileName, Mapped, RawSample, c_text};
 use queue::Queue;
+
+pub use self::drainer::hurry_this_thread;
+pub use copy::{ChunkPool, StackCopy};
+pub use event::{Change, Event, FileName, Mapped, RawSample, c_text};
 pub use stream::Stream;
 #[cfg(any(test, fuzzing))]
 pub use {records::Assembler, sideband::parse as parse_sideband};
-
-/// Samples that the kernel finished wait this long for us at most.
-const POLL_PERIOD: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
-/// Bounds our wake-ups on a machine that starts thousands of processes a second.
-const MIN_PAUSE: Duration = Duration::from_micros(500);
-/// The same, after a pass that has found only anonymous code, which a program can map without end.
-const CALM_PAUSE: Duration = Duration::from_millis(4);
-const HOTPLUG_PERIOD: Duration = Duration::from_millis(400);
 
 /// The producing end. Dropping it stops sampling and ends the stream.
 pub struct Events {
     shared: Arc<Shared>,
     drainer: Option<JoinHandle<()>>,
-}
-
-struct Shared {
-    queue: Mutex<Queue>,
-    timers: Mutex<Timers>,
-    arrived: Condvar,
-    poller: OwnedFd,
-    stop_signal: OwnedFd,
-    stopping: AtomicBool,
-    ended: AtomicBool,
 }
 
 impl Events {
@@ -142,53 +127,4 @@ impl Drop for Events {
     fn drop(&mut self) {
         self.stop();
     }
-}
-
-/// Lets this thread run ahead of the programs that it watches, where that is allowed. It sleeps
-/// nearly always, but while it is late, stacks are copied and files vanish.
-pub fn hurry_this_thread() {
-    let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), -10);
-}
-
-impl Shared {
-    fn drain(&self, mut diagnostics: Diagnostics) {
-        hurry_this_thread();
-        let (mut cpus_checked, mut without_timer) = (Instant::now(), Vec::new());
-        loop {
-            let stopping = self.stopping.load(Ordering::Acquire);
-            let mut queue = self.queue.lock();
-            let was_urgent = queue.drain();
-            let checks_cpus = cpus_checked.elapsed() >= HOTPLUG_PERIOD;
-            if checks_cpus {
-                cpus_checked = Instant::now();
-                let known = without_timer.len();
-                let refreshed = queue.cpus.refresh(&self.poller, &mut without_timer);
-                if refreshed.inspect_err(report).is_err() || without_timer.len() > known {
-                    queue.note_new_cpu();
-                }
-            }
-            let (has_ready, unsettled) = (queue.has_ready(), queue.is_unsettled());
-            let is_done = stopping && !queue.is_behind();
-            MutexGuard::unlock_fair(queue);
-            if has_ready {
-                self.arrived.notify_one();
-            }
-            if checks_cpus && let Some(mut timers) = self.timers.try_lock() {
-                let _next_time = timers.start(&mut without_timer).inspect_err(report);
-            }
-            diagnostics.relay();
-            if is_done {
-                return;
-            }
-            thread::sleep(if was_urgent || !has_ready { MIN_PAUSE } else { CALM_PAUSE });
-            if !unsettled {
-                let mut woken = [const { std::mem::MaybeUninit::uninit() }; 64];
-                let _interrupted = epoll::wait(&self.poller, &mut woken, Some(&POLL_PERIOD));
-            }
-        }
-    }
-}
-
-fn report(error: &anyhow::Error) {
-    log::debug!("{error:#}");
 }

@@ -1,75 +1,21 @@
 //! How well a file's SFrame covers its code, and whether it is right.
 
 mod causes;
+mod report;
 mod text;
 
 use std::{cmp::Reverse, ops::Range, path::Path};
 
 use anyhow::Result;
-use serde::Serialize;
 
-use super::{
-    Subject,
-    notation::{Described, describe},
-};
+use self::report::{Disagreement, Uncovered};
+use super::{Subject, notation::describe};
 use crate::tables::rows::Survey;
-use causes::Cause;
+
+pub use self::report::{Report, Status};
 pub use text::{write_brief, write_full};
 
 const LARGEST_UNCOVERED: usize = 5;
-
-/// `--json` writes one of these a file.
-#[derive(Default, Serialize)]
-pub struct Report {
-    pub path: String,
-    pub status: Status,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub error: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    note: Option<&'static str>,
-    sframe_versions: Vec<u8>,
-    code_bytes: u64,
-    sframe_bytes: u64,
-    eh_frame_only_bytes: u64,
-    uncovered_bytes: u64,
-    /// `None` for a file without code, or that cannot be compared.
-    pub sframe_percent: Option<f64>,
-    pub below_min_coverage: bool,
-    largest_uncovered: Vec<Uncovered>,
-    disagreement_count: u64,
-    disagreements: Vec<Disagreement>,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Status {
-    Agrees,
-    Disagrees,
-    NoSframe,
-    NotCompared,
-    #[default]
-    Unreadable,
-}
-
-#[derive(Serialize)]
-struct Uncovered {
-    name: Option<String>,
-    start: u64,
-    bytes: u64,
-}
-
-#[derive(Serialize)]
-struct Disagreement {
-    function: Option<String>,
-    section: Option<String>,
-    function_start: u64,
-    start: u64,
-    end: u64,
-    sframe: Described,
-    eh_frame: Described,
-    #[serde(flatten)]
-    cause: Cause,
-}
 
 const HOW_TO_GET_SFRAME: &str = "it has no SFrame: compile with `-Wa,--gsframe` (binutils 2.40 \
                                  or later), and link with GNU ld of the same version; \

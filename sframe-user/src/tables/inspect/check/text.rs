@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use indicatif::HumanCount;
 
 use super::{Disagreement, Report, Status};
-use crate::profile::output::printable;
+use crate::sys::text::printable;
 
 fn verdict(report: &Report) -> String {
     let versions: Vec<String> =

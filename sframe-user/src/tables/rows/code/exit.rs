@@ -8,7 +8,10 @@ use sframe_common::{
     rule::Register,
 };
 
-use super::instruction::{Convention, Decoder, Effect, Flow, Instruction};
+use super::{
+    decoder::Decoder,
+    instruction::{Convention, Effect, Flow, Instruction},
+};
 
 /// Bounds one search.
 const MAX_INSTRUCTIONS: usize = 768;

@@ -6,7 +6,7 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use super::instruction::{Flow, Reader};
+use super::{decoder::Reader, instruction::Flow};
 
 /// No longer function is searched.
 const MAX_BYTES: u64 = 4096;

@@ -2,6 +2,7 @@
 //! no rule.
 
 mod aarch64;
+mod decoder;
 mod exit;
 mod instruction;
 pub(super) mod landing;
@@ -20,15 +21,19 @@ use std::{ops::Range, sync::OnceLock};
 
 use sframe_common::arch::Arch;
 
-pub use self::exit::{Exit, exit_from};
-pub(super) use self::instruction::{Convention, Effect, Flow, Instruction, Reader};
-pub(super) use self::{reach::Reach, threads::REACH as CONTEXT_BYTES};
 use self::{
     region::{Origin, Region, gaps},
     stubs::Stubs,
 };
-use super::{source::intersection, spans::Spans};
+use super::spans::{Spans, intersection};
 use crate::{sys::memory::Held, tables::elf::Binary};
+
+pub use self::exit::{Exit, exit_from};
+pub(super) use self::{
+    decoder::Reader,
+    instruction::{Convention, Effect, Flow, Instruction},
+};
+pub(super) use self::{reach::Reach, threads::REACH as CONTEXT_BYTES};
 
 /// How far from a page the functions that reach into it are looked for.
 const SEARCH_BYTES: u64 = 24 << 10;

@@ -7,8 +7,8 @@ use std::{
 
 use sframe_common::rule::Rule;
 
-use super::instruction::{Instruction, Reader};
-use crate::tables::rows::{source::intersection, spans::Spans};
+use super::{decoder::Reader, instruction::Instruction};
+use crate::tables::rows::spans::{Spans, intersection};
 
 /// The instructions that one region may cost. What is left then gets no rules.
 const WORK_LIMIT: usize = 1 << 20;

@@ -12,10 +12,11 @@ use sframe_common::{
 };
 
 use super::{
-    instruction::{Flow, Reader},
+    decoder::Reader,
+    instruction::Flow,
     region::{Origin, Region},
     state::State,
-    trace::trace,
+    tracer::trace,
 };
 use crate::tables::rows::spans::Spans;
 

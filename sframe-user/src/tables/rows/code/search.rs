@@ -8,9 +8,10 @@ use super::{
     instruction::{Convention, Flow},
     region::{Origin, Region},
     state::State,
-    trace::{Trace, probe, trace},
+    trace::Trace,
+    tracer::{probe, trace},
 };
-use crate::tables::rows::source::intersection;
+use crate::tables::rows::spans::intersection;
 
 /// From this much code on, a gap is a library that was built without tables.
 const LONG_STRETCH_BYTES: u64 = 1024;

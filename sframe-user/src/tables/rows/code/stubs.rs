@@ -5,7 +5,7 @@ use std::ops::Range;
 use gimli::Endianity as _;
 use object::elf;
 
-use super::instruction::{Flow, Reader};
+use super::{decoder::Reader, instruction::Flow};
 use crate::tables::elf::Extent;
 
 /// Of constructors and of destructors. The start files' own are near an end of their array.

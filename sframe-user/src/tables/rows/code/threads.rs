@@ -6,10 +6,11 @@ use memchr::memmem;
 use sframe_common::rule::{Action, Cfa, RESULT_REGISTER, Rule, Source};
 
 use super::{
-    instruction::{Condition, Convention, Effect, Flow, Reader},
+    decoder::Reader,
+    instruction::{Condition, Convention, Effect, Flow},
     state::State,
 };
-use crate::tables::rows::{entry::RULE as ROOT, spans::Spans};
+use crate::tables::rows::{normal::ROOT, spans::Spans};
 
 /// No part of a thread's start has more instructions.
 const MAX_STEPS: usize = 16;

@@ -1,18 +1,10 @@
-//! Follows one function's control flow, and gives each instruction a state.
-//!
-//! Two kinds of edges are only assumed: that a call returns, and that an indirect jump leads to a
-//! block which nothing else reaches. They are taken last. When one leads to a contradiction, it is
-//! refuted and the function is traced again.
+//! What following one function has shown.
 
 use std::{collections::BTreeSet, ops::Range};
 
 use sframe_common::rule::Rule;
 
-use super::{
-    region::{Origin, Region},
-    state::State,
-    tracer::{Setback, Tracer},
-};
+use super::region::Origin;
 
 /// A function that does not contradict itself.
 #[derive(Default)]
@@ -37,34 +29,6 @@ impl Trace {
             Origin::Called => true,
             Origin::Symbol => self.confirmations > 0 || !self.is_suspect,
             Origin::Guess => self.confirmations > 0,
-        }
-    }
-}
-
-pub fn trace(region: &mut Region, start: u64, state: &State, origin: Origin) -> Option<Trace> {
-    attempt(region, start, state, origin, Lessons::default())
-}
-
-/// Whether the code at `start` works as a function, and returns.
-pub fn probe(region: &mut Region, start: u64) -> bool {
-    let (entry, lessons) =
-        (State::entry(&region.reader.arch), Lessons { is_probe: true, ..Lessons::default() });
-    attempt(region, start, &entry, Origin::Guess, lessons).is_some_and(|trace| trace.returns)
-}
-
-fn attempt(
-    region: &mut Region,
-    start: u64,
-    state: &State,
-    origin: Origin,
-    mut lessons: Lessons,
-) -> Option<Trace> {
-    loop {
-        let mut tracer = Tracer::new(region, start, origin, &mut lessons);
-        match tracer.run(start, state) {
-            Ok(()) => return Some(tracer.finish()),
-            Err(Setback::Retry) => {}
-            Err(Setback::Fail) => return None,
         }
     }
 }

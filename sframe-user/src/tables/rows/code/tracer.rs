@@ -1,4 +1,8 @@
-//! One attempt at a function: states flow along its edges until none changes.
+//! Follows one function's control flow, and gives each instruction a state.
+//!
+//! Two kinds of edges are only assumed: that a call returns, and that an indirect jump leads to a
+//! block which nothing else reaches. They are taken last. When one leads to a contradiction, it is
+//! refuted and the function is traced again.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -14,7 +18,7 @@ use super::{
     instruction::{Flow, Instruction},
     region::{Origin, Region},
     state::State,
-    trace::{Lessons, Trace, probe},
+    trace::{Lessons, Trace},
 };
 
 pub enum Setback {
@@ -447,5 +451,33 @@ impl<'r, 'a> Tracer<'r, 'a> {
             }
         }
         None
+    }
+}
+
+pub fn trace(region: &mut Region, start: u64, state: &State, origin: Origin) -> Option<Trace> {
+    attempt(region, start, state, origin, Lessons::default())
+}
+
+/// Whether the code at `start` works as a function, and returns.
+pub fn probe(region: &mut Region, start: u64) -> bool {
+    let (entry, lessons) =
+        (State::entry(&region.reader.arch), Lessons { is_probe: true, ..Lessons::default() });
+    attempt(region, start, &entry, Origin::Guess, lessons).is_some_and(|trace| trace.returns)
+}
+
+fn attempt(
+    region: &mut Region,
+    start: u64,
+    state: &State,
+    origin: Origin,
+    mut lessons: Lessons,
+) -> Option<Trace> {
+    loop {
+        let mut tracer = Tracer::new(region, start, origin, &mut lessons);
+        match tracer.run(start, state) {
+            Ok(()) => return Some(tracer.finish()),
+            Err(Setback::Retry) => {}
+            Err(Setback::Fail) => return None,
+        }
     }
 }

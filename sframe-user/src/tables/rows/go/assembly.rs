@@ -10,7 +10,7 @@ use sframe_common::{
     stop::Stop,
 };
 
-use super::{Role, cfa_offset};
+use super::{frame::cfa_offset, role::Role};
 use crate::tables::{
     pclntab::Function,
     rows::code::{Convention, Effect, Flow, Instruction, Reader},

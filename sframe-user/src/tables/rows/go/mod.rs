@@ -2,6 +2,8 @@
 //! has no such shape and can switch stacks, so its instructions are followed.
 
 mod assembly;
+mod frame;
+mod role;
 
 use std::ops::Range;
 
@@ -10,11 +12,15 @@ use sframe_common::{
     rule::{Action, Cfa, Place, Source, Step},
 };
 
+use self::{
+    frame::{cfa_offset, end_of_fp_store, usual_step},
+    role::Role,
+};
 use super::{
-    code::{Effect, Reader},
+    code::Reader,
     normal::{self, UNSUPPORTED},
-    source::{self, Function, RuleSource, intersection},
-    spans::Spans,
+    source::{self, Function, RuleSource},
+    spans::{Spans, intersection},
 };
 use crate::tables::{
     elf::Binary,
@@ -24,52 +30,6 @@ use crate::tables::{
 pub(super) struct Go {
     arch: Arch,
     location: Option<Location>,
-}
-
-/// What the runtime does with a function, beyond calling it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Role {
-    Ordinary,
-    Root,
-    /// Leaves the goroutine for good, to run the scheduler on the thread's own stack.
-    LeavesGoroutine,
-    /// Calls Go code on the thread's own stack, and comes back.
-    SystemStack,
-    /// Calls C on the thread's own stack. A callback can move the goroutine's stack meanwhile.
-    CallsC,
-    /// Takes a call from C to a goroutine's stack, below a [`Self::SwitchMarker`] if Go called C.
-    Callback,
-    /// Never runs. It is the PC of a goroutine whose thread has switched stacks. The steps that
-    /// lead here put that goroutine's SP in FP.
-    SwitchMarker,
-    StartsThread,
-    /// A signal handler has made it look called. What looks like its return address is an
-    /// interrupted instruction, and the rule of the byte before that can be another.
-    Injected,
-}
-
-impl Role {
-    fn of(function: &pclntab::Function) -> Self {
-        if !function.is_assembly() && !function.is_special() {
-            return Self::Ordinary;
-        }
-        // Compiled wrappers have the names of the assembly that they call.
-        match (function.name().unwrap_or_default(), function.is_assembly()) {
-            (b"runtime.sigpanic", _) | (b"runtime.asyncPreempt" | b"runtime.debugCallV2", true) => {
-                Self::Injected
-            }
-            (b"runtime.mcall" | b"runtime.morestack", true) => Self::LeavesGoroutine,
-            (b"runtime.systemstack", true) => Self::SystemStack,
-            (b"runtime.asmcgocall", true) => Self::CallsC,
-            (b"runtime.cgocallback", true) => Self::Callback,
-            (b"runtime.systemstack_switch", true) => Self::SwitchMarker,
-            (b"runtime.clone", true) => Self::StartsThread,
-            // Unlike Go's own walks, ours can cross the kernel's signal frame.
-            (b"runtime.sigtramp", _) => Self::Ordinary,
-            _ if function.is_top_frame() => Self::Root,
-            _ => Self::Ordinary,
-        }
-    }
 }
 
 impl Go {
@@ -160,32 +120,4 @@ impl RuleSource for Go {
         };
         found.into_iter().map(function).collect()
     }
-}
-
-/// The CFA's distance from SP, in a frame of this size.
-fn cfa_offset(arch: &Arch, size: i32) -> Option<i32> {
-    size.checked_add(8).filter(|_| size >= 0).map(|with_return_address| match arch.machine {
-        Machine::X86_64 => with_return_address,
-        Machine::Aarch64 => size,
-    })
-}
-
-/// The compiler's frame. On arm64 it has the return address at its bottom, and FP below that.
-fn usual_step(arch: &Arch, size: i32) -> Option<Step> {
-    let cfa = Cfa::Register(arch.sp, cfa_offset(arch, size)?);
-    let (ra, fp) = match (arch.machine, size) {
-        (Machine::X86_64, 0) => (Place::AtCfa(-8), Place::Unchanged),
-        (Machine::X86_64, _) => (Place::AtCfa(-8), Place::AtCfa(-16)),
-        (Machine::Aarch64, 0) => (Place::Register(arch.ra, 0), Place::Unchanged),
-        (Machine::Aarch64, _) => (Place::AtCfa(-size), Place::AtCfa(-size - 8)),
-    };
-    Some(Step { cfa, ra, fp, bx: Place::Unknown })
-}
-
-/// Some prologues make their frame first, and save FP with the next instruction, at `address`.
-fn end_of_fp_store(reader: &mut Reader, address: u64) -> u64 {
-    let fp = Some(reader.arch.fp);
-    let saves_fp = |effect| matches!(effect, Effect::Store { from, .. } if from == fp);
-    let store = reader.at(address).filter(|instruction| instruction.effects().any(saves_fp));
-    address + store.map_or(0, |instruction| u64::from(instruction.length))
 }

@@ -14,8 +14,9 @@ use sframe_common::{
 };
 
 use super::{
-    Page, Row, Tables,
+    Row, Tables,
     expression::{Base, Evaluator, Value},
+    file::Page,
 };
 use crate::tables::elf::{Binary, corpus};
 

@@ -14,7 +14,7 @@ use super::{
     Flat,
     machine::{callers_sp, memory, recover, register},
 };
-use crate::tables::rows::dwarf::Bytes;
+use crate::tables::rows::expression::Bytes;
 
 /// One row of readelf's, as pairs of column heading and cell.
 type Cells<'a> = Vec<(&'a str, &'a str)>;

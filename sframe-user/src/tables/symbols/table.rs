@@ -7,7 +7,7 @@ use object::{
 };
 
 use super::{
-    alias_rank, dynamic, plt,
+    dynamic, plt,
     sections::{MAX_SECTION_BYTES, Sections, string_at},
 };
 use crate::{
@@ -244,4 +244,9 @@ impl Symbols {
             named.min_by_key(|(symbol, name)| (symbol.indirect, alias_rank(name, symbol.local)));
         best.map(|(_, name)| name)
     }
+}
+
+/// Orders the names of one function, with the one that people know first.
+pub fn alias_rank(name: &[u8], local: bool) -> (bool, usize, usize, &[u8]) {
+    (local, name.iter().take_while(|&&byte| byte == b'_').count(), name.len(), name)
 }

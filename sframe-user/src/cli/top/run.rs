@@ -3,15 +3,19 @@
 use std::{io::Write as _, path::Path, process::ExitCode, time::Duration};
 
 use anyhow::Result;
+use clap::Args;
 use ratatui::crossterm::event::Event;
 
-use super::{
-    MemoryLimit, Target, progress,
-    session::{self, Session},
-    stdout::with_stdout,
-};
+use super::{Request, Screen, View, Window};
 use crate::{
-    cli::top::{Request, Screen, View, Window},
+    cli::{
+        limit::MemoryLimit,
+        progress,
+        scope::{ScopeArguments, Target},
+        session::{self, Session},
+        stdout::with_stdout,
+        values,
+    },
     profile::{
         Profile, Slicer,
         output::{self, Destination, Format, table},
@@ -24,28 +28,59 @@ use crate::{
 
 const SNAPSHOT_ROWS: usize = 20;
 
-pub struct Options {
-    pub target: Target,
-    pub frequency: u32,
-    pub duration: Option<Duration>,
-    pub window: Duration,
-    pub table_bytes: Option<u32>,
-    pub memory_limit: MemoryLimit,
-    pub force: bool,
+/// Everything in the window is added up again each second.
+const MAX_WINDOW: Duration = Duration::from_secs(300);
+
+/// Show the functions that use the CPU now
+#[derive(Args)]
+#[command(
+    override_usage = "sframe top [OPTIONS] <-a | -p PID[,PID…] | --cgroup PATH | -- COMMAND [ARG…]>",
+    after_help = "Press ? for the keys. Without a terminal, a table is printed each second.
+
+Examples:
+  sframe top -a
+  sframe top -p 1234 -d 5 > hot.txt"
+)]
+pub struct Arguments {
+    /// Samples a second, on each CPU
+    #[arg(short = 'F', long, value_name = "HZ", default_value = "99", value_parser = values::frequency)]
+    frequency: u32,
+    /// Stop after this long: 10, 500ms, 30s, 5m
+    #[arg(short, long, value_parser = values::duration)]
+    duration: Option<Duration>,
+    /// How far back the shares reach, up to 5m
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = window)]
+    window: Duration,
+    /// For stacks, names and queues together. Detail is shed to stay below it
+    #[arg(long, value_name = "SIZE", default_value = "2G", value_parser = values::size_of_at_least(MemoryLimit::MIN))]
+    memory_limit: u64,
+    /// Kernel memory for unwind tables [default: 8M, or 32M with -a or --cgroup]
+    #[arg(long, value_name = "SIZE", value_parser = values::table_bytes)]
+    table_memory: Option<u32>,
+    /// Run even on a kernel version that is known to deadlock
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    scope: ScopeArguments,
 }
 
-pub async fn run(options: Options) -> Result<ExitCode> {
-    let Options { ref target, table_bytes, force, .. } = options;
-    let settings = Settings::new(target.scope()?, table_bytes, force);
+fn window(text: &str) -> Result<Duration, &'static str> {
+    Some(values::duration(text)?).filter(|it| *it <= MAX_WINDOW).ok_or("give at most 5m")
+}
+
+pub async fn run(arguments: Arguments) -> Result<ExitCode> {
+    let (target, memory_limit) =
+        (&Target::from(arguments.scope), MemoryLimit(arguments.memory_limit));
+    let settings = Settings::new(target.scope()?, arguments.table_memory, arguments.force);
     let mut session = Session::new()?;
-    let period = Duration::from_secs(1) / options.frequency;
-    let room = options.memory_limit.impose();
+    let period = Duration::from_secs(1) / arguments.frequency;
+    let room = memory_limit.impose();
     let slicer = Slicer::new(period, true, &room);
-    let needs = Needs { buffers: Some(options.memory_limit.buffers()), ..Needs::default() };
+    let needs = Needs { buffers: Some(memory_limit.buffers()), ..Needs::default() };
     let mut profiler = Profiler::load(&settings, needs, Policy::default(), slicer.sink())?;
-    let window = Window::start(slicer, options.window, room)?;
+    let window = Window::start(slicer, arguments.window, room)?;
     profiler.sample_on(Counter::clock(period))?;
-    progress::announce(target, &format!("at {} Hz", options.frequency), options.duration);
+    progress::announce(target, &format!("at {} Hz", arguments.frequency), arguments.duration);
 
     let mut live = Screen::is_available().then(Live::open).transpose()?;
     match &live {
@@ -63,7 +98,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
             && !profiler.has_failed()
             && !(matches!(target, Target::Pids(_)) && profiler.has_no_processes())
     };
-    let status = session.run(options.duration, tick).await;
+    let status = session.run(arguments.duration, tick).await;
     let stats = profiler.stop();
     // While the command's last words can still be caught.
     session.end_command().await;

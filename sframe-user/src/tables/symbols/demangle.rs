@@ -34,3 +34,7 @@ impl Write for Bounded {
         self.0.write_str(text)
     }
 }
+
+pub fn readable(symbol: &[u8]) -> String {
+    demangle(&String::from_utf8_lossy(symbol))
+}

@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::Result;
+use clap::Args;
 use walkdir::WalkDir;
 
 use super::{progress::Progress, stdout::with_stdout};
@@ -17,10 +18,33 @@ use crate::tables::inspect::{
 
 const FAILED_THE_CHECK: u8 = 3;
 
-pub struct Options {
-    pub paths: Vec<PathBuf>,
-    pub json: bool,
-    pub min_coverage: Option<f64>,
+/// Report how much code SFrame covers, and where it disagrees with .eh_frame
+#[derive(Args)]
+#[command(
+    after_help = "Exit status: 0 if all is well or there is no SFrame, 3 if rows disagree or coverage is too low,
+1 if a file cannot be read.
+
+Examples:
+  sframe check ./a.out
+  sframe check --min-coverage 90 --json build/"
+)]
+pub struct Arguments {
+    /// ELF files, or folders to search for them
+    #[arg(value_name = "FILE", required = true)]
+    paths: Vec<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Fail if SFrame covers less than this share of a file's code
+    #[arg(long, value_name = "PERCENT", value_parser = percent)]
+    min_coverage: Option<f64>,
+}
+
+fn percent(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim_end_matches('%').trim().parse().ok();
+    number
+        .filter(|percent| (0.0..=100.0).contains(percent))
+        .ok_or("give a percentage from 0 to 100, such as 90")
 }
 
 #[derive(Default, serde::Serialize)]
@@ -43,9 +67,9 @@ impl Totals {
     }
 }
 
-pub fn run(options: &Options) -> Result<ExitCode> {
+pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let mut totals = Totals::default();
-    with_stdout(|out| check_all(options, &mut totals, out))?;
+    with_stdout(|out| check_all(arguments, &mut totals, out))?;
     Ok(match totals {
         Totals { unreadable: 1.., .. } => ExitCode::FAILURE,
         Totals { disagreeing: 0, below_min_coverage: 0, .. } => ExitCode::SUCCESS,
@@ -66,23 +90,23 @@ fn files_at(path: &Path) -> impl Iterator<Item = (PathBuf, bool)> {
     })
 }
 
-fn check_all(options: &Options, totals: &mut Totals, out: &mut impl Write) -> Result<()> {
-    if options.json {
+fn check_all(arguments: &Arguments, totals: &mut Totals, out: &mut impl Write) -> Result<()> {
+    if arguments.json {
         write!(out, "{{\"files\":[")?;
     }
-    for (path, is_named) in options.paths.iter().flat_map(|path| files_at(path)) {
+    for (path, is_named) in arguments.paths.iter().flat_map(|path| files_at(path)) {
         // On a terminal, whole results then come before the next line of progress.
-        if !options.json {
+        if !arguments.json {
             out.flush()?;
         }
-        let check = || check::check(&path, options.min_coverage);
+        let check = || check::check(&path, arguments.min_coverage);
         let report = Progress::during(format!("checking {}", path.display()), check);
         totals.add(&report);
         if let Some(error) = &report.error {
             out.flush()?;
             log::error!("cannot check {path:?}: {error}");
         }
-        if options.json {
+        if arguments.json {
             write!(
                 out,
                 "{}\n{}",
@@ -99,10 +123,10 @@ fn check_all(options: &Options, totals: &mut Totals, out: &mut impl Write) -> Re
         }
     }
     let Totals { files, with_sframe, disagreeing, below_min_coverage, unreadable } = *totals;
-    if options.json {
+    if arguments.json {
         writeln!(out, "\n],\"totals\":{}}}", serde_json::to_string(totals)?)?;
-    } else if options.paths.len() > 1 || options.paths.iter().any(|path| path.is_dir()) {
-        let short = options
+    } else if arguments.paths.len() > 1 || arguments.paths.iter().any(|path| path.is_dir()) {
+        let short = arguments
             .min_coverage
             .map_or(String::new(), |_| format!(", {below_min_coverage} below --min-coverage"));
         writeln!(

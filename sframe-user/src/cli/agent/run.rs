@@ -4,17 +4,18 @@ use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::Result;
 
-use super::{
-    Target, progress,
-    session::{self, Session},
-};
 use crate::{
     agent::{
-        Agent, Budget, Labeller, Plan,
+        collection::{Agent, Budget, Labeller, Plan},
         kubernetes::{self, Pods},
         push::{self, Pusher},
         serve::{self, Server, Sources},
         store::{Retention, Store},
+    },
+    cli::{
+        progress,
+        scope::Target,
+        session::{self, Session},
     },
     sampler::kernel::Settings,
     sys::memory,

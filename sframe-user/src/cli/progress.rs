@@ -5,11 +5,11 @@ use std::{io::Write as _, path::Path, time::Duration};
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use sframe_common::{rule::Source, stop::Stop};
 
-use super::Target;
+use super::scope::Target;
 use crate::{
-    profile::{Profile, mark, output::printable},
+    profile::{Profile, mark},
     sampler::stacks::Stats,
-    sys::memory,
+    sys::{memory, text::printable},
 };
 
 const TICK: Duration = Duration::from_millis(100);

@@ -1,16 +1,14 @@
 //! The life of a profiling run: what is profiled, and what ends it.
 
 use std::{
-    ffi::{OsStr, OsString},
     future::poll_fn,
     os::unix::process::ExitStatusExt as _,
-    path::PathBuf,
     process::{ExitCode, ExitStatus},
     task::Poll,
     time::Duration,
 };
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result};
 use rustix::process::{Pid, Resource, Rlimit, Signal};
 use tokio::{
     process::{Child, Command},
@@ -18,56 +16,18 @@ use tokio::{
     time::{Instant, MissedTickBehavior},
 };
 
+use super::scope::Target;
 use crate::{
-    sampler::{kernel::Scope, process, stacks::Profiler},
+    sampler::stacks::Profiler,
     sys::{
         memory,
-        user::{self, Invoker, with_own_rights},
+        user::{self, Invoker},
     },
 };
 
 const TICK: Duration = Duration::from_millis(100);
 /// How long a command gets to end after we have asked it to.
 const GRACE: Duration = Duration::from_secs(3);
-
-pub enum Target {
-    All,
-    Pids(Vec<u32>),
-    Cgroup(PathBuf),
-    /// Unless `as_root`, it runs as the user who called sudo.
-    Command {
-        words: Vec<OsString>,
-        as_root: bool,
-    },
-}
-
-impl Target {
-    /// Fails if there is no such process or command.
-    pub fn scope(&self) -> Result<Scope> {
-        Ok(match self {
-            Self::All => Scope::All,
-            Self::Pids(ids) => Scope::Processes(process::processes_of_threads(ids)?),
-            Self::Cgroup(path) => Scope::Cgroup(path.clone()),
-            Self::Command { words, .. } => {
-                let program = words.first().context("no command follows --")?;
-                ensure!(
-                    with_own_rights(|| which::which(program)).is_ok(),
-                    "cannot run {program:?}: no executable file has that name; {}",
-                    where_to_look(program)
-                );
-                Scope::Launched
-            }
-        })
-    }
-}
-
-fn where_to_look(program: &OsStr) -> &'static str {
-    if Invoker::of_sudo().is_some() && !program.as_encoded_bytes().contains(&b'/') {
-        "sudo has a PATH of its own, so keep yours with `sudo env PATH=\"$PATH\" sframe …`"
-    } else {
-        "check it, and PATH"
-    }
-}
 
 /// Catches the signals that end a run, from its creation on.
 pub struct Session {

@@ -2,16 +2,12 @@
 
 use std::cell::OnceCell;
 
-use super::{demangle::demangle, sections::Sections, symbols::Symbols};
+use super::{Symbols, readable, sections::Sections};
 use crate::tables::elf::Binary;
 
 /// The symbols are read when first needed. Every call must be given the same file.
 #[derive(Default)]
 pub struct FunctionNames(OnceCell<Symbols>);
-
-pub fn readable(symbol: &[u8]) -> String {
-    demangle(&String::from_utf8_lossy(symbol))
-}
 
 impl FunctionNames {
     fn symbols(&self, binary: &Binary) -> &Symbols {

@@ -8,8 +8,9 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
+use clap::Args;
 
-use super::stdout::with_stdout;
+use super::{stdout::with_stdout, values};
 use crate::{
     profile::output::StackPrinter,
     sampler::{
@@ -25,8 +26,21 @@ const ROUNDS: usize = 5;
 /// The longest that a round waits for their samples.
 const PATIENCE: Duration = Duration::from_millis(300);
 
-pub fn run(pids: &[u32], force: bool) -> Result<ExitCode> {
-    let pids: Vec<u32> = process::processes_of_threads(pids)?;
+/// Show where each thread of a process is now, without stopping it
+#[derive(Args)]
+#[command(after_help = "Example:
+  sframe stack -p $(pidof postgres | tr ' ' ,)")]
+pub struct Arguments {
+    /// Running processes
+    #[arg(short, long, required = true, value_name = "PID[,PID…]", value_delimiter = ',', value_parser = values::pid)]
+    pid: Vec<u32>,
+    /// Run even on a kernel version that is known to deadlock
+    #[arg(long)]
+    force: bool,
+}
+
+pub fn run(Arguments { pid, force }: Arguments) -> Result<ExitCode> {
+    let pids: Vec<u32> = process::processes_of_threads(&pid)?;
     Profiler::allow_many_files();
     let settings =
         Settings { scope: Scope::Processes(pids.clone()), table_bytes: 2 * MIN_TABLE_BYTES, force };

@@ -1,0 +1,140 @@
+//! Continuous profiling: a labelled profile for the store every interval, within a memory limit.
+
+mod budget;
+mod collector;
+mod labels;
+mod plan;
+
+use std::{
+    sync::{Arc, mpsc},
+    thread::{self, JoinHandle},
+    time::Duration,
+};
+
+use anyhow::{Context as _, Result, anyhow};
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use crate::{
+    agent::store::Store,
+    profile::{Profile, Rhythm, Slicer},
+    sampler::{
+        kernel::{Counter, Needs, Settings},
+        stacks::{Policy, Profiler, Stats},
+    },
+    sys::memory,
+};
+use collector::{Collector, Progress, Request};
+
+pub use self::plan::Plan;
+pub use self::{
+    budget::{Budget, MIN_LIMIT, Shed},
+    labels::Labeller,
+};
+
+/// The collector looks up every second, but one large file's names can take a while.
+const MAX_SILENCE: Duration = Duration::from_secs(120);
+/// Samples, or word that there are none, come several times a second.
+const MAX_STALL: Duration = Duration::from_secs(30);
+
+pub struct Agent {
+    handle: Handle,
+    collector: JoinHandle<()>,
+}
+
+/// What the agent offers to those who serve it.
+#[derive(Clone)]
+pub struct Handle {
+    pub store: Arc<Store>,
+    profiler: Arc<Mutex<Profiler>>,
+    progress: Arc<Mutex<Progress>>,
+    requests: mpsc::Sender<Request>,
+    memory_limit: u64,
+}
+
+pub struct Status {
+    pub stats: Stats,
+    pub intervals: u64,
+    pub failed_writes: u64,
+    pub memory_limit: u64,
+    pub resident_bytes: u64,
+    pub shed: Shed,
+    /// Why samples do not reach the store.
+    pub fault: Option<&'static str>,
+}
+
+impl Agent {
+    pub fn start(settings: &Settings, plan: Plan) -> Result<Self> {
+        plan.budget.limit_reservations();
+        let slicer = Slicer::new(plan.period, false, &plan.budget.room());
+        let needs = Needs { buffers: Some(plan.budget.buffers()), ..Needs::default() };
+        let mut profiler = Profiler::load(settings, needs, Policy::default(), slicer.sink())?;
+        let (requests, received) = mpsc::channel();
+        let to_collector = requests.clone();
+        slicer.keep_to(Rhythm {
+            interval: plan.interval,
+            max_bytes: plan.budget.profile_bytes(),
+            on_cut: Box::new(move || drop(to_collector.send(Request::TakeSlice))),
+        });
+        profiler.sample_on(Counter::clock(plan.period))?;
+        memory::release_free_memory();
+
+        let (store, memory_limit) = (Arc::clone(&plan.store), plan.budget.limit);
+        let collector = Collector::new(slicer, plan, profiler.stats().map_bytes);
+        let (profiler, progress) = (Arc::new(Mutex::new(profiler)), collector.progress());
+        let thread = thread::Builder::new().name("sframe-names".into());
+        Ok(Self {
+            handle: Handle { store, profiler, progress, requests, memory_limit },
+            collector: thread.spawn(move || collector.run(&received))?,
+        })
+    }
+
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.collector.is_finished() || self.handle.profiler.lock().has_failed()
+    }
+
+    pub fn has_no_processes(&self) -> bool {
+        self.handle.profiler.lock().has_no_processes()
+    }
+
+    /// Stops sampling, and stores the open interval.
+    pub fn stop(self) -> Result<Stats> {
+        let stats = self.handle.profiler.lock().stop();
+        let _failed = self.handle.requests.send(Request::Stop);
+        self.collector.join().map_err(|_| anyhow!("the thread that makes profiles has failed"))?;
+        stats
+    }
+}
+
+impl Handle {
+    /// The samples of the next `duration`. Dropping the future cancels it.
+    pub async fn capture(&self, duration: Duration) -> Result<Profile> {
+        let (reply, profile) = oneshot::channel();
+        let _stopped = self.requests.send(Request::Capture { duration, reply });
+        profile.await.ok().context("the agent is stopping")
+    }
+
+    pub fn status(&self) -> Status {
+        let Progress { intervals, failed_writes, is_store_failing, shed, last_sign } =
+            *self.progress.lock();
+        let profiler = self.profiler.lock();
+        let faults = [
+            (profiler.has_failed() || profiler.stalled_for() > MAX_STALL, "sampling has stalled"),
+            (last_sign.elapsed() > MAX_SILENCE, "naming has stalled"),
+            (is_store_failing, "the store cannot be written"),
+        ];
+        Status {
+            stats: profiler.stats(),
+            intervals,
+            failed_writes,
+            memory_limit: self.memory_limit,
+            resident_bytes: memory::resident().all,
+            shed,
+            fault: faults.into_iter().find_map(|(holds, fault)| holds.then_some(fault)),
+        }
+    }
+}

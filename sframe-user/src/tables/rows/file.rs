@@ -1,0 +1,72 @@
+//! A file's unwind tables, as the other stages ask them.
+
+use std::sync::OnceLock;
+
+use sframe_common::page::PAGE_BYTES;
+
+use super::{Row, source::RuleSource as _, sources::Sources, trampolines};
+use crate::tables::{elf::Binary, pclntab};
+
+/// A file's unwind tables. Opening is cheap, and each page costs only its own functions.
+pub struct Tables {
+    pub(super) binary: Binary,
+    /// `None` for a file that we cannot walk through.
+    pub(super) sources: OnceLock<Option<Sources>>,
+}
+
+pub struct Page {
+    /// Ascending from offset 0, with equal neighbours merged.
+    pub rows: Vec<Row>,
+    /// Functions that start here and whose SFrame rows were overruled by `.eh_frame`.
+    pub disagreements: u32,
+}
+
+impl Tables {
+    pub fn new(binary: Binary) -> Self {
+        Self { binary, sources: OnceLock::new() }
+    }
+
+    pub fn binary(&self) -> &Binary {
+        &self.binary
+    }
+
+    /// The rows for the file's own addresses from `number * PAGE_BYTES` on. Damage costs only the
+    /// rules of the functions that it touches.
+    pub fn page(&self, number: u32) -> Page {
+        let start = u64::from(number) * PAGE_BYTES;
+        let page = start..start + PAGE_BYTES;
+        let (spans, disagreements) =
+            self.sources().map(|sources| sources.flatten(&self.binary, &page)).unwrap_or_default();
+        Page { rows: spans.rows(&page), disagreements }
+    }
+
+    /// The start of the function that the tables have at `address`.
+    pub fn function_start(&self, address: u64) -> Option<u64> {
+        let sources = self.sources()?;
+        let window = address..address.checked_add(1)?;
+        let function = sources.bounds(&self.binary, &window).next();
+        function
+            .or_else(|| sources.debug_frame.bounds(&self.binary, &window).pop())
+            .or(sources.root.code.iter().find(|root| root.contains(&address)).cloned())
+            .map(|it| it.start)
+    }
+
+    /// False for the constants and headers that can share an executable segment with the code.
+    pub fn is_code(&self, address: u64) -> bool {
+        let window = address..address.saturating_add(1);
+        self.sources().is_none_or(|sources| !sources.code.within(&window).is_empty())
+    }
+
+    pub fn trampoline_ends_at(&self, address: u64) -> bool {
+        self.sources().is_some_and(|it| trampolines::ends_at(&self.binary, &it.arch, address))
+    }
+
+    /// The Go runtime's table, which has names too.
+    pub fn go(&self) -> Option<pclntab::Table<'_>> {
+        self.sources()?.go.table(&self.binary)
+    }
+
+    pub(super) fn sources(&self) -> Option<&Sources> {
+        self.sources.get_or_init(|| Sources::find(&self.binary)).as_ref()
+    }
+}

@@ -1,0 +1,14 @@
+//! The names that a file gives its own functions: symbol tables, stubs, and their demangling.
+
+mod demangle;
+mod dynamic;
+mod functions;
+mod itanium;
+pub mod mini_debug_info;
+pub mod plt;
+pub mod sections;
+mod table;
+
+pub use demangle::{demangle, readable};
+pub use functions::FunctionNames;
+pub use table::{Symbols, alias_rank};
