@@ -8,8 +8,10 @@
 #![no_std]
 #![cfg_attr(target_arch = "bpf", feature(asm_experimental_arch))]
 
+pub mod address;
 pub mod arch;
 pub mod config;
+pub mod frame;
 pub mod mappings;
 pub mod packed;
 pub mod page;
@@ -19,6 +21,7 @@ pub mod scratch;
 pub mod short;
 pub mod step;
 pub mod stop;
+pub mod time;
 
 /// For `sframe-user`'s build script, which compiles this crate for BPF too.
 pub const SOURCE_FOLDER: &str = env!("CARGO_MANIFEST_DIR");

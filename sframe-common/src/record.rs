@@ -2,12 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::{
-    arch::Registers,
-    rule::Source,
-    step::Cursor,
-    stop::{Status, Stop},
-};
+use crate::{address::ReturnAddress, arch::Registers, step::Cursor, stop::WalkState, time::Time};
 
 pub const MAX_USER_FRAMES: usize = 1024;
 pub const MAX_KERNEL_FRAMES: usize = 127;
@@ -45,7 +40,7 @@ pub struct Resumed {
     pub kind: u64,
     pub origin: Origin,
     /// The time of the sample whose wait this ends.
-    pub began: u64,
+    pub began: Time,
 }
 
 /// A thread that was sampled off its CPU, while it waits.
@@ -68,12 +63,12 @@ pub struct ThreadState {
     pub kernel_frames: [u64; MAX_KERNEL_FRAMES],
 }
 
-/// Followed by the kernel's frames, then the user's [`FrameWord`]s, each leaf first.
+/// Followed by the kernel's frames, then the user's [`FrameWord`](crate::frame::FrameWord)s, each leaf first.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct SampleHeader {
     pub kind: u8,
-    pub status: Status,
+    pub status: WalkState,
     pub kernel_frames: u16,
     /// One of [`trigger`].
     pub trigger: u32,
@@ -88,15 +83,14 @@ pub struct SampleHeader {
     pub comm: [u8; 16],
     /// Where a call leaves its return address: the top of the stack, or the link register. Set only
     /// if the leaf may be in generated code. It is the program's data, and is never passed on.
-    pub link: u64,
+    pub link: ReturnAddress,
 }
 
 /// Tells one sample from all others, and so ties a copy of a stack to its sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(C)]
 pub struct Origin {
-    /// Nanoseconds on `CLOCK_MONOTONIC`.
-    pub time: u64,
+    pub time: Time,
     /// As the profiler's PID namespace numbers them.
     pub pid: u32,
     pub tid: u32,
@@ -127,71 +121,4 @@ pub struct Chunk {
     pub origin: Origin,
     pub address: u64,
     pub bytes: [u8; CHUNK_BYTES],
-}
-
-/// A user frame: an address inside its instruction, under the source of its rule or a [`Guess`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
-#[repr(transparent)]
-pub struct FrameWord(u64);
-
-impl FrameWord {
-    const ADDRESS_BITS: u32 = 56;
-    /// The tags of guesses of no bytes. Those of sources come before them.
-    const FIRST_INTERRUPTED: u8 = 8;
-    const FIRST_CALLING: u8 = 128;
-
-    #[inline(always)]
-    pub const fn new(address: u64, source_code: u8) -> Self {
-        Self(address | (source_code as u64) << Self::ADDRESS_BITS)
-    }
-
-    /// Refuses what cannot be the address of user code.
-    #[inline(always)]
-    pub(crate) const fn check(address: u64) -> Result<(), Stop> {
-        if address.wrapping_sub(1) >> Self::ADDRESS_BITS == 0 {
-            Ok(())
-        } else {
-            Err(Stop::BadReturnAddress)
-        }
-    }
-
-    #[inline(always)]
-    pub const fn address(self) -> u64 {
-        self.0 & ((1 << Self::ADDRESS_BITS) - 1)
-    }
-
-    /// The same frame, after a frame pointer step that has moved SP by `bytes`.
-    #[inline(always)]
-    pub fn guessed(self, bytes: u64, was_interrupted: bool) -> Self {
-        let first = if was_interrupted { Self::FIRST_INTERRUPTED } else { Self::FIRST_CALLING };
-        Self::new(self.address(), first + (bytes.min(Guess::MAX_BYTES) / 8) as u8)
-    }
-
-    pub fn guess(self) -> Option<Guess> {
-        let is_interrupted = self.tag() < Self::FIRST_CALLING;
-        let first = if is_interrupted { Self::FIRST_INTERRUPTED } else { Self::FIRST_CALLING };
-        Some(Guess { bytes: u64::from(self.tag().checked_sub(first)?) * 8, is_interrupted })
-    }
-
-    #[inline(always)]
-    pub const fn source_code(self) -> u8 {
-        if self.tag() < Self::FIRST_INTERRUPTED { self.tag() } else { Source::FramePointer as u8 }
-    }
-
-    #[inline(always)]
-    const fn tag(self) -> u8 {
-        (self.0 >> Self::ADDRESS_BITS) as u8
-    }
-}
-
-/// A step by frame pointer, which userspace checks against the code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Guess {
-    /// From the frame's SP to just past the return address that was taken, up to `MAX_BYTES`.
-    pub bytes: u64,
-    pub is_interrupted: bool,
-}
-
-impl Guess {
-    pub const MAX_BYTES: u64 = 119 * 8;
 }

@@ -4,15 +4,16 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::{
+    address::CodeAddress,
     arch::{Arch, FrameState, Machine, Registers},
+    frame::FrameWord,
     packed::{Form, PLANTED_ROOT, PackedRule, action, place},
-    record::FrameWord,
     rule::{RESULT_REGISTER, Register},
-    stop::{Status, Stop},
+    stop::{Stop, WalkState},
 };
 
 /// The thread that is being walked.
-pub trait Target {
+pub trait ThreadReader {
     /// Reads a return address. These ascend, so a reader may fetch ahead.
     fn read_ahead(&mut self, address: u64) -> Option<u64>;
     /// Reads any other 8 bytes.
@@ -71,7 +72,7 @@ impl Saved {
     }
 
     #[inline(always)]
-    fn get(self, target: &mut impl Target) -> Result<u64, Stop> {
+    fn get(self, target: &mut impl ThreadReader) -> Result<u64, Stop> {
         match self.meaning {
             Self::VALUE => Ok(self.word),
             Self::SLOT => target.read(self.word).ok_or(Stop::StackUnreadable),
@@ -116,8 +117,8 @@ impl Cursor {
     /// The address whose rule applies. A call can be a function's last instruction, so a return
     /// address is looked up one byte earlier.
     #[inline(always)]
-    pub const fn lookup_address(&self) -> u64 {
-        self.pc.wrapping_sub(!self.is_interrupted() as u64)
+    pub const fn lookup_address(&self) -> CodeAddress {
+        CodeAddress(self.pc.wrapping_sub(!self.is_interrupted() as u64))
     }
 
     /// This frame as a record holds it.
@@ -125,7 +126,7 @@ impl Cursor {
     pub const fn frame(&self, rule: &PackedRule) -> FrameWord {
         // No call leads to a trampoline or a planted root, so the byte before it is someone else's.
         let is_planted = rule.cfa.kind() == action::SIGNAL || rule.cfa.is(PLANTED_ROOT);
-        let address = if is_planted { self.pc } else { self.lookup_address() };
+        let address = if is_planted { CodeAddress(self.pc) } else { self.lookup_address() };
         FrameWord::new(address, rule.source_code())
     }
 
@@ -135,11 +136,11 @@ impl Cursor {
         &mut self,
         arch: &Arch,
         rule: &PackedRule,
-        target: &mut impl Target,
-    ) -> (FrameWord, Status) {
+        target: &mut impl ThreadReader,
+    ) -> (FrameWord, WalkState) {
         let (frame, sp, was_interrupted) = (self.frame(rule), self.sp, self.is_interrupted());
         let status = self.step(arch, rule, target);
-        if rule.cfa.kind() == action::FRAME_POINTER && status == Status::WALKING {
+        if rule.cfa.kind() == action::FRAME_POINTER && status == WalkState::WALKING {
             return (frame.guessed(self.sp.wrapping_sub(sp), was_interrupted), status);
         }
         (frame, status)
@@ -147,14 +148,19 @@ impl Cursor {
 
     /// Reads the slots that have been put off, for a walk that goes on without them.
     #[inline(always)]
-    pub fn settle(&mut self, target: &mut impl Target) {
+    pub fn settle(&mut self, target: &mut impl ThreadReader) {
         self.fp = self.fp.get(target).map_or(Saved::UNKNOWN, Saved::value);
         self.bx = self.bx.get(target).map_or(Saved::UNKNOWN, Saved::value);
     }
 
     /// Moves to the caller, or says why the walk ends here.
     #[inline(always)]
-    pub fn step(&mut self, arch: &Arch, rule: &PackedRule, target: &mut impl Target) -> Status {
+    pub fn step(
+        &mut self,
+        arch: &Arch,
+        rule: &PackedRule,
+        target: &mut impl ThreadReader,
+    ) -> WalkState {
         let outcome = match rule.cfa.kind() {
             action::CFA_REGISTER if rule.bx.kind() == place::CALLBACK => {
                 self.step_out_of_callback(arch, rule, target)
@@ -164,24 +170,24 @@ impl Cursor {
             {
                 self.return_to_goroutine(arch, target)
             }
-            action::AFTER_CLONE if self.is_new_thread(arch, target) => return Status::COMPLETE,
+            action::AFTER_CLONE if self.is_new_thread(arch, target) => return WalkState::COMPLETE,
             action::CFA_REGISTER
             | action::CFA_LOADED
             | action::CFA_INDEXED
             | action::AFTER_CLONE => self.step_by_rule(arch, rule, target),
             action::FRAME_POINTER => self.step_by_frame_pointer(arch, target),
             action::SIGNAL => self.step_over_signal(arch, target),
-            action::ROOT => return Status::COMPLETE,
-            _ => return Status(rule.cfa_offset as u8),
+            action::ROOT => return WalkState::COMPLETE,
+            _ => return WalkState(rule.cfa_offset as u8),
         };
         match outcome {
-            Ok(()) => Status::WALKING,
-            Err(stop) => Status::stopped(stop),
+            Ok(()) => WalkState::WALKING,
+            Err(stop) => WalkState::stopped(stop),
         }
     }
 
     #[inline(always)]
-    fn is_new_thread(&self, arch: &Arch, target: &mut impl Target) -> bool {
+    fn is_new_thread(&self, arch: &Arch, target: &mut impl ThreadReader) -> bool {
         matches!(self.register(arch, RESULT_REGISTER).get_from(target), Ok(0))
     }
 
@@ -190,7 +196,7 @@ impl Cursor {
         &mut self,
         arch: &Arch,
         rule: &PackedRule,
-        target: &mut impl Target,
+        target: &mut impl ThreadReader,
     ) -> Result<(), Stop> {
         let cfa = self.cfa(arch, rule, target)?;
         let return_address = if rule.ra.kind() == place::AT_CFA {
@@ -215,7 +221,12 @@ impl Cursor {
     }
 
     #[inline(always)]
-    fn cfa(&self, arch: &Arch, rule: &PackedRule, target: &mut impl Target) -> Result<u64, Stop> {
+    fn cfa(
+        &self,
+        arch: &Arch,
+        rule: &PackedRule,
+        target: &mut impl ThreadReader,
+    ) -> Result<u64, Stop> {
         let cfa = if rule.cfa == Form::new(action::CFA_REGISTER, arch.sp) {
             if arch.machine == Machine::Aarch64 && self.sp_is_inexact != 0 {
                 // FP points at this frame's record, and the rule says where in the frame that is.
@@ -264,7 +275,7 @@ impl Cursor {
         form: Form,
         by: i32,
         cfa: u64,
-        target: &mut impl Target,
+        target: &mut impl ThreadReader,
     ) -> Saved {
         match form.kind() {
             place::CFA => Saved::value(offset(cfa, by)),
@@ -297,7 +308,11 @@ impl Cursor {
     }
 
     #[inline(always)]
-    fn step_by_frame_pointer(&mut self, arch: &Arch, target: &mut impl Target) -> Result<(), Stop> {
+    fn step_by_frame_pointer(
+        &mut self,
+        arch: &Arch,
+        target: &mut impl ThreadReader,
+    ) -> Result<(), Stop> {
         let code = if self.is_interrupted() { target.read(self.pc) } else { None };
         let record = match code.map_or(FrameState::Linked, |code| arch.frame_state(code)) {
             FrameState::Linked => self.fp.get(target).map_err(|_| Stop::BadFramePointer)?,
@@ -330,7 +345,7 @@ impl Cursor {
         &mut self,
         arch: &Arch,
         rule: &PackedRule,
-        target: &mut impl Target,
+        target: &mut impl ThreadReader,
     ) -> Result<(), Stop> {
         let record = self.fp.get(target)?;
         let ra_slot = record.wrapping_add(8);
@@ -349,7 +364,7 @@ impl Cursor {
 
     /// The goroutine's descriptor no longer has this place: the callback has run on since.
     #[inline(always)]
-    fn return_to_goroutine(&mut self, arch: &Arch, target: &impl Target) -> Result<(), Stop> {
+    fn return_to_goroutine(&mut self, arch: &Arch, target: &impl ThreadReader) -> Result<(), Stop> {
         self.fp = Saved::value(self.goroutine_sp);
         self.bx = Saved::UNKNOWN;
         let return_address = core::mem::take(&mut self.goroutine_pc);
@@ -357,7 +372,11 @@ impl Cursor {
     }
 
     #[inline(always)]
-    fn step_over_signal(&mut self, arch: &Arch, target: &mut impl Target) -> Result<(), Stop> {
+    fn step_over_signal(
+        &mut self,
+        arch: &Arch,
+        target: &mut impl ThreadReader,
+    ) -> Result<(), Stop> {
         if self.sp_is_inexact != 0 {
             return Err(Stop::UnknownRegister);
         }
@@ -380,7 +399,7 @@ impl Cursor {
         arch: &Arch,
         address: u64,
         sp: u64,
-        target: &impl Target,
+        target: &impl ThreadReader,
     ) -> Result<(), Stop> {
         self.pc = address;
         self.sp = sp;
@@ -402,7 +421,7 @@ enum Held {
 
 impl Held {
     #[inline(always)]
-    fn get_from(self, target: &mut impl Target) -> Result<u64, Stop> {
+    fn get_from(self, target: &mut impl ThreadReader) -> Result<u64, Stop> {
         match self {
             Self::Saved(saved) => saved.get(target),
             Self::AtEntry(word) => Ok(target.entry_word(word)),

@@ -67,9 +67,9 @@ impl Stop {
 /// of constants the way a `match` on an enum would.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(transparent)]
-pub struct Status(pub u8);
+pub struct WalkState(pub u8);
 
-impl Status {
+impl WalkState {
     /// The cursor is on a frame that has yet to be recorded.
     pub const WALKING: Self = Self(0);
     /// The walk ended on a known outermost frame.

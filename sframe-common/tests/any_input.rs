@@ -7,8 +7,8 @@ use sframe_common::{
     arch::{AARCH64, Arch, Machine, Registers, X86_64},
     packed::{Form, PackedRule, action, place},
     record::MAX_USER_FRAMES,
-    step::{Cursor, Target},
-    stop::{Status, Stop},
+    step::{Cursor, ThreadReader},
+    stop::{Stop, WalkState},
 };
 
 const STACK: u64 = 0x7000_0000;
@@ -24,7 +24,7 @@ struct Thread {
     reads: u32,
 }
 
-impl Target for Thread {
+impl ThreadReader for Thread {
     fn read_ahead(&mut self, address: u64) -> Option<u64> {
         self.read(address)
     }
@@ -69,7 +69,7 @@ fn rule(rng: &mut Rng, arch: &Arch) -> PackedRule {
     if rule.cfa.kind() == action::STOP { PackedRule::pack(rule.unpack()) } else { rule }
 }
 
-fn walk(arch: Arch, seed: u64) -> (usize, Status) {
+fn walk(arch: Arch, seed: u64) -> (usize, WalkState) {
     let mut rng = Rng::with_seed(seed);
     let registers = array::from_fn(|_| word(&mut rng));
     let mut thread = Thread { arch, rng, registers, reads: 0 };
@@ -79,8 +79,8 @@ fn walk(arch: Arch, seed: u64) -> (usize, Status) {
         thread.reads = 0;
         let status = cursor.step(&arch, &rule, &mut thread);
         assert!(thread.reads <= MAX_READS_IN_A_STEP, "seed {seed}");
-        if status != Status::WALKING {
-            assert!(status == Status::COMPLETE || status.stop().is_some(), "seed {seed}");
+        if status != WalkState::WALKING {
+            assert!(status == WalkState::COMPLETE || status.stop().is_some(), "seed {seed}");
             return (depth, status);
         }
         assert!((1..=1 << 56).contains(&cursor.pc), "seed {seed}");
@@ -97,7 +97,7 @@ fn walk(arch: Arch, seed: u64) -> (usize, Status) {
             cursor.settle(&mut thread);
         }
     }
-    (MAX_USER_FRAMES, Status::stopped(Stop::TooDeep))
+    (MAX_USER_FRAMES, WalkState::stopped(Stop::TooDeep))
 }
 
 #[test]

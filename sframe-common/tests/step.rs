@@ -6,8 +6,8 @@ use sframe_common::{
     arch::{AARCH64, Arch, Registers, X86_64},
     packed::PackedRule,
     rule::{Action, Cfa, Place, Rule, Source, Step},
-    step::{Cursor, Target},
-    stop::{Status, Stop},
+    step::{Cursor, ThreadReader},
+    stop::{Stop, WalkState},
 };
 
 const SP: u64 = 0x7000_0000;
@@ -20,7 +20,7 @@ struct Thread {
     mask: u64,
 }
 
-impl Target for Thread {
+impl ThreadReader for Thread {
     fn read_ahead(&mut self, address: u64) -> Option<u64> {
         self.read(address)
     }
@@ -50,15 +50,15 @@ impl Thread {
         Self { arch, registers, memory, mask: 0 }
     }
 
-    fn walk(mut self, actions: &[Action]) -> (Vec<u64>, Status) {
+    fn walk(mut self, actions: &[Action]) -> (Vec<u64>, WalkState) {
         let (arch, mut frames) = (self.arch, Vec::new());
         let mut cursor = Cursor::new(&arch, &self.registers);
         loop {
-            let action = actions[cursor.lookup_address() as usize / 0x1000 - 1];
+            let action = actions[cursor.lookup_address().0 as usize / 0x1000 - 1];
             let rule = PackedRule::pack(Rule { action, source: Source::EhFrame });
-            frames.push(cursor.frame(&rule).address());
+            frames.push(cursor.frame(&rule).address().0);
             match cursor.step(&arch, &rule, &mut self) {
-                Status::WALKING => {}
+                WalkState::WALKING => {}
                 end => return (frames, end),
             }
         }
@@ -77,12 +77,12 @@ fn arm64_leaf() -> Action {
     step(Cfa::Register(31, 0), Place::Register(30, 0), Place::Unchanged)
 }
 
-fn complete(frames: &[u64]) -> (Vec<u64>, Status) {
-    (frames.to_vec(), Status::COMPLETE)
+fn complete(frames: &[u64]) -> (Vec<u64>, WalkState) {
+    (frames.to_vec(), WalkState::COMPLETE)
 }
 
-fn stopped(frames: &[u64], stop: Stop) -> (Vec<u64>, Status) {
-    (frames.to_vec(), Status::stopped(stop))
+fn stopped(frames: &[u64], stop: Stop) -> (Vec<u64>, WalkState) {
+    (frames.to_vec(), WalkState::stopped(stop))
 }
 
 #[test]

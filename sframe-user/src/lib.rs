@@ -52,6 +52,6 @@ pub use cli::main;
 
 #[cfg(not(fuzzing))]
 pub use api::{
-    Base, Error, Frame, Function, Profile, Profiler, Recovery, Row, Rules, Scope, Stack,
+    Base, Error, ErrorKind, Frame, Function, Profile, Profiler, Recovery, Row, Rules, Scope, Stack,
     read_sframe,
 };

@@ -5,7 +5,7 @@ use sframe_common::{
     arch::Registers,
     mappings::opaque,
     scratch::{WINDOW_BYTES, Window},
-    step::Target,
+    step::ThreadReader,
 };
 
 use super::maps::config;
@@ -35,7 +35,7 @@ impl Stack<'_> {
     }
 }
 
-impl Target for Stack<'_> {
+impl ThreadReader for Stack<'_> {
     #[inline(always)]
     fn read_ahead(&mut self, address: u64) -> Option<u64> {
         if !self.holds(address) {

@@ -28,7 +28,7 @@ use task::Task;
 #[perf_event]
 pub fn on_timer(context: PerfEventContext) -> u32 {
     let task = Task::current();
-    if let Some(subject) = processes::in_scope(task)
+    if let Some(sampled) = processes::in_scope(task)
         && let Some(scratch) = maps::timer_scratch()
     {
         // SAFETY: in a perf event's context, the period follows the registers.
@@ -36,7 +36,7 @@ pub fn on_timer(context: PerfEventContext) -> u32 {
         let value = switches::time_on_cpu(task, period, &mut scratch.turn);
         let cause =
             Cause { trigger: trigger::COUNTER, value, in_kernel: is_in_kernel(context.as_ptr()) };
-        sample::take(context.as_ptr(), cause, &subject, scratch);
+        sample::take(context.as_ptr(), cause, &sampled, scratch);
     }
     // 0 keeps perf from writing a sample of its own.
     0

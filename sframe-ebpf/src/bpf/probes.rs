@@ -17,7 +17,7 @@ use super::{
 
 #[inline(always)]
 pub fn hit(context: *mut c_void, in_kernel: bool) {
-    let Some(subject) = processes::in_scope(Task::current()) else { return };
+    let Some(sampled) = processes::in_scope(Task::current()) else { return };
     // SAFETY: this is the program's context.
     let number = unsafe { bpf_get_attach_cookie(context) } as u32;
     let Some(probe) = PROBES.get_ptr_mut(number) else { return };
@@ -31,7 +31,7 @@ pub fn hit(context: *mut c_void, in_kernel: bool) {
     with_scratch(
         #[inline(always)]
         |scratch| {
-            sample::take(context, cause, &subject, scratch);
+            sample::take(context, cause, &sampled, scratch);
         },
     );
 }

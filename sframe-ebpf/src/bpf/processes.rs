@@ -11,7 +11,7 @@ use super::{
 };
 
 /// A task in scope.
-pub struct Subject {
+pub struct Sampled {
     pub task: Task,
     pub pid: u32,
     pub stamp: u64,
@@ -30,7 +30,7 @@ fn process(pid: u32) -> Option<&'static Process> {
 }
 
 #[inline(always)]
-pub fn in_scope(task: Task) -> Option<Subject> {
+pub fn in_scope(task: Task) -> Option<Sampled> {
     if config!(scope) == scope::CGROUP && CGROUP.current_task_under_cgroup(0) != Ok(true) {
         return None;
     }
@@ -39,7 +39,7 @@ pub fn in_scope(task: Task) -> Option<Subject> {
 
 /// The part of the scope that can be tested for any task, which a cgroup cannot.
 #[inline(always)]
-pub fn followed(task: Task) -> Option<Subject> {
+pub fn followed(task: Task) -> Option<Sampled> {
     let pid = task.pid();
     // 0 is an idle task, or one outside our PID namespace.
     if pid == 0 || pid == config!(excluded) {
@@ -53,7 +53,7 @@ pub fn followed(task: Task) -> Option<Subject> {
     if process.is_some_and(|process| process.launch_stamp == stamp) {
         return None;
     }
-    Some(Subject { task, pid, stamp, process: process.filter(|process| process.stamp == stamp) })
+    Some(Sampled { task, pid, stamp, process: process.filter(|process| process.stamp == stamp) })
 }
 
 #[inline(always)]

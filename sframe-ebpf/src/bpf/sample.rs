@@ -8,12 +8,14 @@ use aya_ebpf::{
 };
 use sframe_common::{
     arch::{HOST, Machine, Registers},
+    frame::FrameWord,
     mappings::opaque,
-    record::{FrameWord, MAX_KERNEL_FRAMES, Origin, SampleHeader, kind},
+    record::{MAX_KERNEL_FRAMES, Origin, SampleHeader, kind},
     rule::Source,
     scratch::{FRAME_SLOTS, Scratch},
     step::Cursor,
-    stop::{Status, Stop},
+    stop::{Stop, WalkState},
+    time::Time,
 };
 
 use super::{
@@ -21,7 +23,7 @@ use super::{
     handover,
     maps::{RECORDS, as_loaded, config},
     memory::{NO_WINDOW, read_word},
-    processes::Subject,
+    processes::Sampled,
     walk::walk,
 };
 
@@ -37,33 +39,34 @@ pub struct Cause {
 
 /// False if the sample was lost.
 #[inline(always)]
-pub fn take(context: *mut c_void, cause: Cause, subject: &Subject, scratch: &mut Scratch) -> bool {
-    begin(cause, subject, scratch);
+pub fn take(context: *mut c_void, cause: Cause, sampled: &Sampled, scratch: &mut Scratch) -> bool {
+    begin(cause, sampled, scratch);
     if cause.in_kernel {
         add_kernel_frames(context, scratch);
     }
-    if !cause.in_kernel || subject.task.has_user_context() {
-        add_user_frames(context, cause.in_kernel, subject, scratch);
+    if !cause.in_kernel || sampled.task.has_user_context() {
+        add_user_frames(context, cause.in_kernel, sampled, scratch);
     }
     send(scratch)
 }
 
 #[inline(always)]
-pub fn begin(cause: Cause, subject: &Subject, scratch: &mut Scratch) {
+pub fn begin(cause: Cause, sampled: &Sampled, scratch: &mut Scratch) {
     // SAFETY: the helpers take no arguments.
     let (time, cgroup) = unsafe { (bpf_ktime_get_ns(), bpf_get_current_cgroup_id()) };
     let header = &mut scratch.header;
     header.kind = kind::SAMPLE;
-    header.status = Status::COMPLETE;
+    header.status = WalkState::COMPLETE;
     header.kernel_frames = 0;
-    header.origin = Origin { time, pid: subject.pid, tid: subject.task.tid() };
+    header.origin =
+        Origin { time: Time::from_nanos(time), pid: sampled.pid, tid: sampled.task.tid() };
     header.trigger = cause.trigger;
     header.value = cause.value;
     header.version = 0;
-    header.link = 0;
-    header.stamp = subject.stamp;
+    header.link.0 = 0;
+    header.stamp = sampled.stamp;
     header.cgroup = cgroup;
-    header.comm = subject.task.comm();
+    header.comm = sampled.task.comm();
     scratch.frame_count = 0;
 }
 
@@ -95,49 +98,49 @@ fn copy_registers(context: *mut c_void, registers: &mut Registers) {
 fn add_user_frames(
     context: *mut c_void,
     in_kernel: bool,
-    subject: &Subject,
+    sampled: &Sampled,
     scratch: &mut Scratch,
 ) {
     let registers = &mut scratch.handover.registers;
     if in_kernel {
-        subject.task.read_user_registers(registers);
+        sampled.task.read_user_registers(registers);
     } else {
         copy_registers(context, registers);
     }
     let cursor = &mut scratch.handover.cursor;
     *cursor = Cursor::new(&HOST, registers);
     if HOST.runs_32_bit_code(registers) {
-        scratch.header.status = Status::stopped(Stop::Compat32Bit);
+        scratch.header.status = WalkState::stopped(Stop::Compat32Bit);
         return;
     }
     if in_kernel
-        && subject.task.has_hit_a_uprobe()
+        && sampled.task.has_hit_a_uprobe()
         && read_word(cursor.pc.wrapping_sub(8))
             .is_some_and(|code| HOST.just_hit_breakpoint(registers, code))
     {
-        scratch.header.status = Status::stopped(Stop::InsideProbe);
+        scratch.header.status = WalkState::stopped(Stop::InsideProbe);
         return;
     }
 
     scratch.window_start = NO_WINDOW;
-    scratch.header.status = Status::HANDED_OVER;
-    if let Some(process) = subject.process {
+    scratch.header.status = WalkState::HANDED_OVER;
+    if let Some(process) = sampled.process {
         scratch.header.version = as_loaded(&process.version);
         // The stamp is checked again in case the element was reused since it was looked up.
-        if scratch.header.version != 0 && as_loaded(&process.stamp) == subject.stamp {
+        if scratch.header.version != 0 && as_loaded(&process.stamp) == sampled.stamp {
             walk(scratch, process);
         }
     }
-    let is_handed_over = as_loaded(&scratch.header.status) == Status::HANDED_OVER;
+    let is_handed_over = as_loaded(&scratch.header.status) == WalkState::HANDED_OVER;
     if is_handed_over || leaf_is_generated(scratch) {
         let register = |number| scratch.handover.registers[HOST.entry.word_of(number) as usize];
-        scratch.header.link = match HOST.machine {
+        scratch.header.link.0 = match HOST.machine {
             Machine::X86_64 => read_word(register(HOST.sp)).unwrap_or(0),
             Machine::Aarch64 => register(HOST.ra) & !config!(signature_mask),
         };
     }
     if is_handed_over {
-        handover::send(subject.task, scratch);
+        handover::send(sampled.task, scratch);
     }
 }
 
@@ -161,7 +164,7 @@ fn is_filling(scratch: &mut Scratch) -> bool {
 #[inline(always)]
 fn send(scratch: &mut Scratch) -> bool {
     // A wake-up costs more than a walk, so the reader otherwise comes on a timer.
-    let urgent = scratch.header.status == Status::HANDED_OVER || is_filling(scratch);
+    let urgent = scratch.header.status == WalkState::HANDED_OVER || is_filling(scratch);
     let wakeup = if urgent { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
     // Bounded after the last call: 6.1's verifier forgets the bounds of a value spilled across one.
     let frames = opaque(as_loaded(&scratch.frame_count)).min(FRAME_SLOTS as u64);

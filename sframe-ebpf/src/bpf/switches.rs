@@ -12,7 +12,8 @@ use sframe_common::{
     record::{Origin, Resumed, ThreadState, Waiting, kind, trigger},
     scratch::{Scratch, Turn},
     step::Cursor,
-    stop::{Status, Stop},
+    stop::{Stop, WalkState},
+    time::Time,
 };
 
 use super::{
@@ -31,14 +32,14 @@ pub fn leave(context: *mut c_void, is_blocked: bool) {
     if (!is_blocked && config!(samples_preemption) == 0) || task.is_exiting() {
         return;
     }
-    let Some(subject) = processes::in_scope(task) else { return };
+    let Some(sampled) = processes::in_scope(task) else { return };
     let cause = Cause {
         trigger: if is_blocked { trigger::BLOCKED } else { trigger::PREEMPTED },
         value: 0,
         in_kernel: true,
     };
     with_scratch(|scratch| {
-        if sample::take(context, cause, &subject, scratch) {
+        if sample::take(context, cause, &sampled, scratch) {
             let waiting = Waiting { origin: scratch.header.origin, runtime: task.runtime() };
             // If the map is full, the wait's end is missed, which userspace counts as a loss.
             let _ = WAITING.insert(task.kernel_tid(), waiting, 0);
@@ -56,9 +57,9 @@ pub fn resume<const TYPED: bool>(task: Task<TYPED>) {
     let _ = WAITING.remove(key);
     // SAFETY: the helper takes no arguments.
     let now = unsafe { bpf_ktime_get_ns() };
-    let time = now.saturating_sub(task.runtime().saturating_sub(runtime)).max(origin.time);
+    let time = now.saturating_sub(task.runtime().saturating_sub(runtime)).max(origin.time.nanos);
     let (kind, began) = (kind::RESUMED.into(), origin.time);
-    let record = Resumed { kind, origin: Origin { time, ..origin }, began };
+    let record = Resumed { kind, origin: Origin { time: Time::from_nanos(time), ..origin }, began };
     // Userspace counts a wait whose end it never hears of as lost.
     let _ = RECORDS.output::<Resumed>(record, BPF_RB_NO_WAKEUP.into());
 }
@@ -101,7 +102,7 @@ const _: () = assert!(
 /// Writes a [`ThreadState`] to a task iterator's output.
 #[inline(always)]
 pub fn describe(task: Task, output: *mut c_void) {
-    let Some(subject) = processes::followed(task).filter(|_| !task.is_exiting()) else { return };
+    let Some(sampled) = processes::followed(task).filter(|_| !task.is_exiting()) else { return };
     with_scratch(|scratch| {
         let trigger = match (task.is_on_cpu(), task.is_blocked()) {
             (true, _) => trigger::RUNNING,
@@ -110,7 +111,7 @@ pub fn describe(task: Task, output: *mut c_void) {
         };
         sample::begin(
             Cause { trigger, value: task.context_switches(), in_kernel: true },
-            &subject,
+            &sampled,
             scratch,
         );
         let Scratch { handover, header, frames, .. } = scratch;
@@ -122,8 +123,11 @@ pub fn describe(task: Task, output: *mut c_void) {
             handover.copy_end =
                 handover.cursor.sp.wrapping_add(handover::stack_height(task, handover.cursor.sp));
             let is_32_bit = HOST.runs_32_bit_code(&handover.registers);
-            header.status =
-                if is_32_bit { Status::stopped(Stop::Compat32Bit) } else { Status::HANDED_OVER };
+            header.status = if is_32_bit {
+                WalkState::stopped(Stop::Compat32Bit)
+            } else {
+                WalkState::HANDED_OVER
+            };
         }
         if trigger != trigger::RUNNING {
             let waiting = Waiting { origin: header.origin, runtime: task.runtime() };

@@ -8,7 +8,7 @@ use sframe_common::{
     record::MAX_USER_FRAMES,
     scratch::{FRAME_SLOTS, Scratch},
     step::Cursor,
-    stop::{Status, Stop},
+    stop::{Stop, WalkState},
 };
 
 use super::{maps::as_loaded, memory::Stack, rules};
@@ -21,7 +21,7 @@ struct Walk<'a> {
 /// Walks from the cursor on, appends the frames and sets the header's status.
 #[inline(always)]
 pub fn walk(scratch: &mut Scratch, process: &Process) {
-    scratch.header.status = Status::stopped(Stop::TooDeep);
+    scratch.header.status = WalkState::stopped(Stop::TooDeep);
     scratch.frame_limit = scratch.frame_count + MAX_USER_FRAMES as u64;
     repeat(MAX_USER_FRAMES as u32, visit_frames, &mut Walk { scratch, process });
 }
@@ -59,7 +59,7 @@ extern "C" fn visit_frames(_index: u64, walk: &mut Walk) -> Flow {
                 if is_full(&trail) {
                     return Flow::Break;
                 }
-                let Some(rule) = rules::cached(cache, version, trail.cursor.lookup_address()) else {
+                let Some(rule) = rules::cached(cache, version, trail.cursor.lookup_address().0) else {
                     break 'cached;
                 };
                 if let Flow::Break = trail.visit(&rule.expand(&HOST)) {
@@ -70,10 +70,10 @@ extern "C" fn visit_frames(_index: u64, walk: &mut Walk) -> Flow {
         visit_cached!(1 2 3 4);
         return Flow::Continue;
     }
-    match rules::find(cache, process, version, trail.cursor.lookup_address()) {
+    match rules::find(cache, process, version, trail.cursor.lookup_address().0) {
         Some(rule) => trail.visit(rule),
         None => {
-            *trail.status = Status::HANDED_OVER;
+            *trail.status = WalkState::HANDED_OVER;
             Flow::Break
         }
     }
@@ -84,7 +84,7 @@ struct Trail<'a> {
     stack: Stack<'a>,
     frames: &'a mut [u64; FRAME_SLOTS],
     frame_count: &'a mut u64,
-    status: &'a mut Status,
+    status: &'a mut WalkState,
 }
 
 impl Trail<'_> {
@@ -98,7 +98,7 @@ impl Trail<'_> {
         let (frame, status) = self.cursor.leave(&HOST, rule, &mut self.stack);
         *slot = bytemuck::must_cast(frame);
         match status {
-            Status::WALKING => Flow::Continue,
+            WalkState::WALKING => Flow::Continue,
             end => {
                 *self.status = end;
                 Flow::Break

@@ -7,6 +7,7 @@ use sframe_common::{
     packed::PackedRule,
     page::{PAGE_BYTES, PageKey, Words, find_rule},
     record::Chunk,
+    time::Time,
 };
 
 use crate::{
@@ -20,6 +21,7 @@ use crate::{
             lines::{self, Reader},
         },
     },
+    sys::file::FileOffset,
     tables::{
         elf::Binary,
         pclntab::{self, Location},
@@ -62,7 +64,7 @@ fn read_sframe(table: &Table) {
 pub fn flatten(input: &[u8]) {
     let Some(binary) = binary(input) else { return };
     assert!(binary.build_id().is_none_or(|id| !id.is_empty()));
-    binary.load_bias(0x10000..0x12000, 0x1000);
+    binary.load_bias(0x10000..0x12000, FileOffset(0x1000));
     let segments = binary.code_segments().into_iter().map(|segment| segment.addresses);
     let ends = segments.flat_map(|code| [code.start, code.end - 1]);
     let addresses: Vec<_> = ends.chain(binary.entry()).take(MAX_PAGES).collect();
@@ -131,7 +133,7 @@ pub fn perf_map(input: &[u8]) {
     let (first, second) = input.split_at(input.len() / 2);
     let (mut file, mut reader, mut history) = (file(first), Reader::default(), History::default());
     for rest in [second, &[]] {
-        history.add(&reader.read(&file).expect("a small file"), 0).expect("few functions");
+        history.add(&reader.read(&file).expect("a small file"), Time::ZERO).expect("few functions");
         file.write_all(rest).expect("memory for the input");
     }
 
@@ -139,7 +141,7 @@ pub fn perf_map(input: &[u8]) {
     for (code, _) in lines.iter().take(MAX_FUNCTIONS) {
         for address in [code.start.wrapping_sub(1), code.start, code.end - 1, code.end] {
             let latest = lines.iter().rfind(|(code, _)| code.contains(&address));
-            let found = history.at(address, u64::MAX).map(|listing| match listing {
+            let found = history.at(address, Time::NEVER).map(|listing| match listing {
                 Listing::Name(number) => history.name(number).expect("a listed name"),
                 Listing::Contested => panic!("every line is older than the sample"),
             });

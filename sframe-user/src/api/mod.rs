@@ -6,8 +6,10 @@ pub mod fuzzing;
 mod profile;
 mod profiler;
 mod table;
+#[cfg(test)]
+mod tests;
 
-pub use self::error::Error;
+pub use self::error::{Error, ErrorKind};
 pub use self::{
     profile::{Frame, Profile, Stack},
     profiler::{Profiler, Scope},

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::Error;
+use super::{Error, ErrorKind};
 use crate::profile::{
     self, Sample, label, mark,
     output::{self, Destination, Format},
@@ -81,6 +81,6 @@ impl Profile {
             Destination::check(path.as_ref())?
                 .write(|out| output::write(&self.0, Format::Pprof, out))
         };
-        write().map_err(Error)
+        write().map_err(|cause| Error::new(cause, ErrorKind::InvalidInput))
     }
 }

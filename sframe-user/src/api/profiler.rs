@@ -2,9 +2,9 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::ensure;
+use anyhow::anyhow;
 
-use super::{Error, Profile};
+use super::{Error, ErrorKind, Profile};
 use crate::{
     profile::{Room, Slicer},
     sampler::{kernel, process, stacks},
@@ -32,7 +32,7 @@ pub enum Scope {
 /// Up to 128 MiB of stacks wait to be [taken](Self::take). After that, new ones keep only their leaf,
 /// and are incomplete for the reason `memory_limit`.
 pub struct Profiler {
-    sampler: stacks::Profiler,
+    sampler: stacks::Sampler,
     slicer: Slicer,
 }
 
@@ -44,9 +44,12 @@ impl Profiler {
     /// If the caller lacks privileges, the kernel lacks a feature, the scope does not exist, or the
     /// rate is 0 or above the kernel's limit.
     pub fn start(scope: Scope, hertz: u32) -> Result<Self, Error> {
+        let limit = kernel::max_frequency();
+        if !(1..=limit).contains(&hertz) {
+            let cause = anyhow!("the rate must be from 1 to {limit} Hz");
+            return Err(Error::new(cause, ErrorKind::InvalidInput));
+        }
         let start = || {
-            let limit = kernel::max_frequency();
-            ensure!((1..=limit).contains(&hertz), "the rate must be from 1 to {limit} Hz");
             let scope = match scope {
                 Scope::All => kernel::Scope::All,
                 Scope::Processes(ids) => {
@@ -58,9 +61,9 @@ impl Profiler {
             let period = Duration::from_secs(1) / hertz;
             let slicer = Slicer::new(period, true, &Room::of(ROOM_BYTES));
             let settings = kernel::Settings::new(scope, None, false);
-            Ok(Self { sampler: stacks::Profiler::start(&settings, period, slicer.sink())?, slicer })
+            Ok(Self { sampler: stacks::Sampler::start(&settings, period, slicer.sink())?, slicer })
         };
-        start().map_err(Error)
+        start().map_err(|cause| Error::new(cause, ErrorKind::Other))
     }
 
     /// The samples since the start or the last call. Those of the last 200 ms may come next time.
@@ -75,7 +78,7 @@ impl Profiler {
     ///
     /// If one of the profiler's threads has failed.
     pub fn stop(mut self) -> Result<Profile, Error> {
-        self.sampler.stop().map_err(Error)?;
+        self.sampler.stop().map_err(|cause| Error::new(cause, ErrorKind::Other))?;
         Ok(self.take())
     }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context as _, ensure};
 
-use super::{Error, Rules};
+use super::{Error, ErrorKind, Rules};
 use crate::{
     sys::{file::open_at_once, user::with_own_rights},
     tables::{
@@ -53,7 +53,9 @@ pub fn read_sframe(path: impl AsRef<Path>) -> Result<Vec<Function>, Error> {
         }
         anyhow::Ok(functions)
     };
-    read().with_context(|| format!("cannot read {path:?}")).map_err(Error)
+    read()
+        .with_context(|| format!("cannot read {path:?}"))
+        .map_err(|cause| Error::new(cause, ErrorKind::InvalidData))
 }
 
 fn read_table(table: &Table, functions: &mut Vec<Function>) -> anyhow::Result<()> {

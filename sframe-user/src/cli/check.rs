@@ -13,7 +13,7 @@ use walkdir::WalkDir;
 use super::{progress::Progress, stdout::with_stdout};
 use crate::tables::inspect::{
     self,
-    check::{self, Report, Status},
+    check::{self, Agreement, Report},
 };
 
 const FAILED_THE_CHECK: u8 = 3;
@@ -60,10 +60,10 @@ impl Totals {
     fn add(&mut self, report: &Report) {
         self.files += 1;
         self.with_sframe +=
-            u64::from(!matches!(report.status, Status::NoSframe | Status::Unreadable));
-        self.disagreeing += u64::from(report.status == Status::Disagrees);
+            u64::from(!matches!(report.status, Agreement::NoSframe | Agreement::Unreadable));
+        self.disagreeing += u64::from(report.status == Agreement::Disagrees);
         self.below_min_coverage += u64::from(report.below_min_coverage);
-        self.unreadable += u64::from(report.status == Status::Unreadable);
+        self.unreadable += u64::from(report.status == Agreement::Unreadable);
     }
 }
 
@@ -114,7 +114,7 @@ fn check_all(arguments: &Arguments, totals: &mut Totals, out: &mut impl Write) -
                 serde_json::to_string(&report)?
             )?;
         } else if report.error.is_none() {
-            let is_routine = !is_named && report.status != Status::Disagrees;
+            let is_routine = !is_named && report.status != Agreement::Disagrees;
             if is_routine {
                 check::write_brief(&report, out)?
             } else {

@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result};
 use clap::Args;
 
 use super::stdout::with_stdout;
-use crate::tables::inspect::{Subject, dump_json, dump_rows, dump_text};
+use crate::tables::inspect::{Inspected, dump_json, dump_rows, dump_text};
 
 /// Print a file's SFrame tables as readelf does, for every version and every table
 #[derive(Args)]
@@ -38,12 +38,12 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
 }
 
 fn dump(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
-    let subject = Subject::open(&arguments.file)?;
+    let inspected = Inspected::open(&arguments.file)?;
     if arguments.rows || arguments.at.is_some() {
-        dump_rows::write(&subject, arguments.at.as_deref(), arguments.json, out)?;
-        return subject.ensure_unchanged();
+        dump_rows::write(&inspected, arguments.at.as_deref(), arguments.json, out)?;
+        return inspected.ensure_unchanged();
     }
-    let tables = subject.sframe_tables()?;
+    let tables = inspected.sframe_tables()?;
     if tables.is_empty() {
         log::warn!(
             "{:?} has no SFrame table: `sframe check` says how to get one, \
@@ -52,9 +52,9 @@ fn dump(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
         );
     }
     if arguments.json {
-        dump_json::write(&subject, &tables, out)?;
+        dump_json::write(&inspected, &tables, out)?;
     } else {
-        dump_text::write(&subject, &tables, !arguments.no_names, out)?;
+        dump_text::write(&inspected, &tables, !arguments.no_names, out)?;
     }
-    subject.ensure_unchanged()
+    inspected.ensure_unchanged()
 }

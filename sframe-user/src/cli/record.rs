@@ -16,7 +16,7 @@ use crate::{
     profile::{Measure, output::Format},
     sampler::{
         kernel::{self, Counter, Needs, Pace, PerfEvent, Switches},
-        stacks::{Policy, Profiler},
+        stacks::{Policy, Sampler},
     },
 };
 
@@ -83,17 +83,17 @@ impl TryFrom<Arguments> for Options {
             );
         }
         let min_block = arguments.min_block.unwrap_or_default();
-        let subject = match arguments.event.filter(|event| **event != PerfEvent::CLOCK) {
-            None if arguments.off_cpu => Subject::OffCpu { min_block },
-            None if arguments.wall => Subject::Wall { min_block },
-            None => Subject::Cpu,
+        let measured = match arguments.event.filter(|event| **event != PerfEvent::CLOCK) {
+            None if arguments.off_cpu => Measured::OffCpu { min_block },
+            None if arguments.wall => Measured::Wall { min_block },
+            None => Measured::Cpu,
             Some(event) => {
                 let by_rate = event.is_hardware() || arguments.frequency.is_some();
                 let default = if by_rate { Pace::Hertz(frequency) } else { Pace::Period(1) };
-                Subject::Event { event, pace: arguments.period.map_or(default, Pace::Period) }
+                Measured::Event { event, pace: arguments.period.map_or(default, Pace::Period) }
             }
         };
-        Ok(Self { run: arguments.run.with_outputs(arguments.output), period, subject })
+        Ok(Self { run: arguments.run.with_outputs(arguments.output), period, measured })
     }
 }
 
@@ -101,10 +101,10 @@ pub struct Options {
     pub run: run::Options,
     /// Of the timer.
     pub period: Duration,
-    pub subject: Subject,
+    pub measured: Measured,
 }
 
-pub enum Subject {
+pub enum Measured {
     Cpu,
     OffCpu { min_block: Duration },
     Wall { min_block: Duration },
@@ -114,44 +114,43 @@ pub enum Subject {
 pub async fn run(options: Options) -> Result<ExitCode> {
     let period = options.period;
     let at_rate = format!("at {} Hz", (1e3 / period.as_secs_f64()).round() / 1e3);
-    let (measure, counter, how) = match options.subject {
-        Subject::Cpu => (Measure::Cpu, Some(Counter::clock(period)), at_rate),
-        Subject::OffCpu { .. } => (Measure::OffCpu, None, "whenever it blocks".to_owned()),
-        Subject::Wall { .. } => (
+    let (measure, counter, how) = match options.measured {
+        Measured::Cpu => (Measure::Cpu, Some(Counter::clock(period)), at_rate),
+        Measured::OffCpu { .. } => (Measure::OffCpu, None, "whenever it blocks".to_owned()),
+        Measured::Wall { .. } => (
             Measure::Wall,
             Some(Counter::clock(period)),
             format!("{at_rate}, and whenever it leaves a CPU"),
         ),
-        Subject::Event { event, pace } => (
+        Measured::Event { event, pace } => (
             Measure::Event(event.name),
             Some(Counter { event, pace }),
             format!("on {}", event.name),
         ),
     };
-    let (switches, min_wait) = match options.subject {
-        Subject::OffCpu { min_block } => (Switches::Blocking, Some(min_block)),
-        Subject::Wall { min_block } => (Switches::All, Some(min_block)),
-        Subject::Cpu | Subject::Event { .. } => (Switches::None, None),
+    let (switches, min_wait) = match options.measured {
+        Measured::OffCpu { min_block } => (Switches::Blocking, Some(min_block)),
+        Measured::Wall { min_block } => (Switches::All, Some(min_block)),
+        Measured::Cpu | Measured::Event { .. } => (Switches::None, None),
     };
     let needs = Needs {
         buffers: Some(options.run.memory_limit.buffers()),
         switches,
         snapshots: min_wait.is_some(),
-        bursts: !matches!(options.subject, Subject::Cpu),
+        bursts: !matches!(options.measured, Measured::Cpu),
         ..Needs::default()
     };
     let policy = Policy { min_wait, counts_preemption: switches == Switches::All, limit: None };
 
     let (run, intake) = Run::prepare(&options.run, measure)?;
-    let mut profiler = Profiler::load(&run.settings, needs, policy, intake)?;
+    let mut sampler = Sampler::load(&run.settings, needs, policy, intake)?;
     if let Some(counter) = counter {
-        profiler.sample_on(counter)?;
+        sampler.sample_on(counter)?;
     }
     if needs.snapshots {
         // The waits that have begun already.
         let members = run.settings.scope.cgroup_members();
-        profiler
-            .snapshot(|pid, _| members.as_ref().is_none_or(|members| members.contains(&pid)))?;
+        sampler.snapshot(|pid, _| members.as_ref().is_none_or(|members| members.contains(&pid)))?;
     }
-    run.finish(profiler, &how, period, &mut ()).await
+    run.finish(sampler, &how, period, &mut ()).await
 }

@@ -21,7 +21,7 @@ use crate::{
         LabelFilter, Merger, Profile, input,
         output::{self, Destination, Format, difference, table},
     },
-    sys::text::printable,
+    sys::{error, text::printable},
 };
 
 /// Merge, filter, convert and compare profiles, or list their top functions
@@ -191,7 +191,11 @@ fn load(
             progress.show(&format!("reading {}", path.display()));
             let mut profile = match input::read(&path, &options.reading) {
                 // A store drops old files while it is being read.
-                Err(error) if path != *given && is_not_found(&error) => continue,
+                Err(error)
+                    if path != *given && error::kind(&error) == Some(io::ErrorKind::NotFound) =>
+                {
+                    continue;
+                }
                 Err(error) if entry.is_some() => {
                     log::warn!("{}; skipping it", printable(&format!("{error:#}")));
                     continue;
@@ -225,8 +229,4 @@ fn load(
         log::warn!("{:?} has no samples", paths[0]);
     }
     Ok(profile)
-}
-
-fn is_not_found(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::NotFound)
 }

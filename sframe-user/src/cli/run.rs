@@ -22,7 +22,7 @@ use crate::{
         Intake, Measure, Recorder, Timing,
         output::{self, Destination, Format},
     },
-    sampler::{kernel::Settings, stacks::Profiler},
+    sampler::{kernel::Settings, stacks::Sampler},
 };
 
 /// Names are taken this often, while their files still exist.
@@ -129,7 +129,7 @@ impl<'a> Run<'a> {
     /// `how` goes in the line that says that sampling has begun.
     pub async fn finish(
         self,
-        mut profiler: Profiler,
+        mut sampler: Sampler,
         how: &str,
         period: Duration,
         watcher: &mut impl Watcher,
@@ -142,24 +142,23 @@ impl<'a> Run<'a> {
         let progress = (!watcher.prints()).then(Progress::new);
         let mut named = Instant::now();
         let tick = || {
-            progress.iter().for_each(|progress| progress.update(|| profiler.stats()));
+            progress.iter().for_each(|progress| progress.update(|| sampler.stats()));
             if named.elapsed() >= NAMING_PERIOD {
                 recorder.name_new_locations();
                 named = Instant::now();
             }
-            let has_ended =
-                matches!(options.target, Target::Pids(_)) && profiler.has_no_processes();
-            !has_ended && !profiler.has_failed() && !watcher.is_done(&profiler)
+            let has_ended = matches!(options.target, Target::Pids(_)) && sampler.has_no_processes();
+            !has_ended && !sampler.has_failed() && !watcher.is_done(&sampler)
         };
         let status = session.run(options.duration, tick).await;
         let duration = started.elapsed();
         progress.iter().for_each(|progress| progress.keep_showing("naming frames".to_owned()));
         // What has been counted is written even so.
-        let stopped = profiler.stop();
-        let stats = profiler.stats();
+        let stopped = sampler.stop();
+        let stats = sampler.stats();
         // Our own BPF programs have names only while they are loaded.
         recorder.name_new_locations();
-        drop(profiler);
+        drop(sampler);
         let status = status?;
         let printed = watcher.finish();
         let awaits_downloads = || {
@@ -204,7 +203,7 @@ pub trait Watcher {
         false
     }
 
-    fn is_done(&mut self, _profiler: &Profiler) -> bool {
+    fn is_done(&mut self, _profiler: &Sampler) -> bool {
         false
     }
 

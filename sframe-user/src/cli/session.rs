@@ -18,7 +18,7 @@ use tokio::{
 
 use super::scope::Target;
 use crate::{
-    sampler::stacks::Profiler,
+    sampler::stacks::Sampler,
     sys::{
         memory,
         user::{self, Invoker},
@@ -50,7 +50,7 @@ impl Session {
         Ok(Self {
             signals,
             child: None,
-            file_limit: Profiler::allow_many_files(),
+            file_limit: Sampler::allow_many_files(),
             had_huge_pages: memory::refuse_huge_pages(),
             was_signalled: false,
             tick: TICK,

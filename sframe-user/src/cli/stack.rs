@@ -16,7 +16,7 @@ use crate::{
     sampler::{
         kernel::{Counter, MIN_TABLE_BYTES, Needs, Scope, Settings},
         process,
-        stacks::{OwnedSample, Policy, Profiler, Sample, Trigger},
+        stacks::{OwnedSample, Policy, Sample, Sampler, Trigger},
     },
 };
 
@@ -41,12 +41,12 @@ pub struct Arguments {
 
 pub fn run(Arguments { pid, force }: Arguments) -> Result<ExitCode> {
     let pids: Vec<u32> = process::processes_of_threads(&pid)?;
-    Profiler::allow_many_files();
+    Sampler::allow_many_files();
     let settings =
         Settings { scope: Scope::Processes(pids.clone()), table_bytes: 2 * MIN_TABLE_BYTES, force };
     let (sender, samples) = mpsc::channel();
     let sink = move |sample: &Sample| drop(sender.send(sample.to_owned()));
-    let mut profiler = Profiler::load(
+    let mut sampler = Sampler::load(
         &settings,
         Needs { snapshots: true, ..Needs::default() },
         Policy::default(),
@@ -54,7 +54,7 @@ pub fn run(Arguments { pid, force }: Arguments) -> Result<ExitCode> {
     )?;
 
     let mut running: BTreeSet<u32> =
-        profiler.snapshot(|pid, _| pids.contains(&pid))?.into_iter().collect();
+        sampler.snapshot(|pid, _| pids.contains(&pid))?.into_iter().collect();
     let mut threads: BTreeMap<(u32, u32), OwnedSample> = BTreeMap::new();
     let mut keep = |sample: OwnedSample, running: &mut BTreeSet<u32>| {
         if sample.trigger != Trigger::Running {
@@ -68,7 +68,7 @@ pub fn run(Arguments { pid, force }: Arguments) -> Result<ExitCode> {
         }
     };
     if !running.is_empty() {
-        profiler.sample_on(Counter::clock(TIMER_PERIOD))?;
+        sampler.sample_on(Counter::clock(TIMER_PERIOD))?;
     }
     for _ in 0..ROUNDS {
         let deadline = Instant::now() + PATIENCE;
@@ -79,10 +79,10 @@ pub fn run(Arguments { pid, force }: Arguments) -> Result<ExitCode> {
             keep(sample, &mut running);
         }
         if !running.is_empty() {
-            running = profiler.snapshot(|_, tid| running.contains(&tid))?.into_iter().collect();
+            running = sampler.snapshot(|_, tid| running.contains(&tid))?.into_iter().collect();
         }
     }
-    profiler.stop()?;
+    sampler.stop()?;
     samples.into_iter().for_each(|sample| keep(sample, &mut running));
     ensure!(!threads.is_empty(), "the process has ended");
     with_stdout(|out| Ok(StackPrinter::new().write_threads(threads.values(), out)?))?;

@@ -28,7 +28,7 @@ use crate::{
         kernel::{Needs, Reach, Scope},
         probes::{self, Spelling, Viewpoint},
         process,
-        stacks::{OwnedSample, Policy, Profiler, Sample, Sink, Taken, Trigger},
+        stacks::{OwnedSample, Policy, Sample, Sampler, Sink, Taken, Trigger},
     },
     sys::user::with_own_rights,
 };
@@ -117,7 +117,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
         bursts: true,
         ..Needs::default()
     };
-    let mut profiler = Profiler::load(
+    let mut sampler = Sampler::load(
         &run.settings,
         needs,
         Policy { limit: options.count, ..Policy::default() },
@@ -126,18 +126,18 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     let reach = match run.settings.scope {
         Scope::Launched => Reach::Launched,
         Scope::Processes(_) => {
-            Reach::Threads(profiler.pids().into_iter().flat_map(process::threads).collect())
+            Reach::Threads(sampler.pids().into_iter().flat_map(process::threads).collect())
         }
         Scope::All | Scope::Cgroup(_) => Reach::Everyone,
     };
     for (site, name) in sites.iter().zip(&names) {
-        profiler
+        sampler
             .attach(&site.point, site.value, &reach)
             .with_context(|| format!("cannot attach {name}"))?;
     }
     names.dedup();
     let mut watcher = Hits { printer, count: options.count };
-    run.finish(profiler, &format!("on {}", names.join(", ")), Duration::ZERO, &mut watcher).await
+    run.finish(sampler, &format!("on {}", names.join(", ")), Duration::ZERO, &mut watcher).await
 }
 
 struct Outlets {
@@ -206,9 +206,9 @@ impl Watcher for Hits {
     }
 
     /// The printer ends early when its pipe closes.
-    fn is_done(&mut self, profiler: &Profiler) -> bool {
+    fn is_done(&mut self, sampler: &Sampler) -> bool {
         self.printer.as_ref().is_some_and(JoinHandle::is_finished)
-            || self.count.is_some_and(|count| profiler.stats().samples >= count)
+            || self.count.is_some_and(|count| sampler.stats().samples >= count)
     }
 
     fn finish(&mut self) -> Result<()> {

@@ -11,7 +11,7 @@ use std::{
 };
 
 use crate::{
-    sampler::kernel::loaded::{self, Extent, Owner},
+    sampler::kernel::loaded::{self, LoadedCode, Owner},
     tables::symbols::alias_rank,
 };
 
@@ -25,8 +25,8 @@ const END_MARKS: [&str; 3] = ["_etext", "_einittext", "__exittext_end"];
 pub struct KernelNames {
     symbols: KernelSymbols,
     /// What was loaded before `symbols` was opened, and what is loaded now.
-    listed: Vec<Extent>,
-    current: Option<Vec<Extent>>,
+    listed: Vec<LoadedCode>,
+    current: Option<Vec<LoadedCode>>,
 }
 
 impl KernelNames {
@@ -35,9 +35,9 @@ impl KernelNames {
     }
 
     /// `within` is the loaded code that was at the address, if any was.
-    pub fn at<'a>(&'a mut self, address: u64, within: Option<&'a Extent>) -> Option<&'a str> {
+    pub fn at<'a>(&'a mut self, address: u64, within: Option<&'a LoadedCode>) -> Option<&'a str> {
         match within {
-            Some(Extent { owner: Owner::Announced(name), .. }) => return Some(name),
+            Some(LoadedCode { owner: Owner::Announced(name), .. }) => return Some(name),
             Some(extent) => {
                 // Once it is gone, the symbols there are another's.
                 let current = self.current.get_or_insert_with(loaded::extents);
@@ -53,7 +53,7 @@ impl KernelNames {
 
     /// From the start of the kernel or of the loaded code, so that it tells nothing of where those
     /// lie. 0 if that is not known.
-    pub fn offset(&mut self, address: u64, within: Option<&Extent>) -> u64 {
+    pub fn offset(&mut self, address: u64, within: Option<&LoadedCode>) -> u64 {
         let start = match within {
             Some(extent) => Some(extent.addresses.start),
             None => self.symbols.at(address, None).is_some().then_some(self.symbols.text_start),
@@ -103,13 +103,13 @@ impl KernelSymbols {
     }
 
     /// An address outside the kernel's own code has a name only `within` the extent that holds it.
-    pub fn at(&mut self, address: u64, within: Option<&Extent>) -> Option<&str> {
+    pub fn at(&mut self, address: u64, within: Option<&LoadedCode>) -> Option<&str> {
         if let Err(error) = self.read_past(address) {
             *self = Self::unavailable(&error);
         }
         let before = &self.symbols[..self.symbols.partition_point(|it| it.start <= address)];
         let nearest = before.last()?;
-        let is_its_own = |extent: &Extent| match extent.owner {
+        let is_its_own = |extent: &LoadedCode| match extent.owner {
             Owner::Bpf(_) | Owner::Announced(_) => nearest.start == extent.addresses.start,
             Owner::Module(_) => {
                 extent.addresses.contains(&nearest.start)

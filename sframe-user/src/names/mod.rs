@@ -22,7 +22,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::{
     sampler::{
-        kernel::loaded::Extent,
+        kernel::loaded::LoadedCode,
         process::{Annex, Code, DebugFiles, Generated, Image, Module},
     },
     sys::{memory, patience},
@@ -237,7 +237,7 @@ impl Namer {
     }
 }
 
-fn extent(module: &Module) -> Option<&Extent> {
+fn extent(module: &Module) -> Option<&LoadedCode> {
     match &module.annex {
         Annex::Loaded(extent) => Some(extent),
         _ => None,

@@ -17,7 +17,7 @@ use crate::{
         },
         process::Files,
     },
-    sys::file::Kept,
+    sys::file::{FileOffset, Kept},
     tables::symbols::{demangle, sections},
 };
 
@@ -64,7 +64,8 @@ impl Program {
         let found = fs::metadata(self.path()).unwrap();
         let file =
             FileName { device: found.dev(), inode: found.ino(), generation: 0, path: self.path() };
-        let mapped = Mapped { addresses: 0..0, file_offset: 0, file, tid: 0, time: None };
+        let mapped =
+            Mapped { addresses: 0..0, file_offset: FileOffset(0), file, tid: 0, time: None };
         Files::new().open(&mapped, &[]).module.clone().unwrap()
     }
 
@@ -219,7 +220,7 @@ fn kernel_symbols_end_where_their_code_does() {
         }
     }
     // Code that the list lacks never takes its neighbour's name.
-    let newer = loaded::Extent { addresses: 0x90040..0x90080, owner: loaded::Owner::Bpf(1) };
+    let newer = loaded::LoadedCode { addresses: 0x90040..0x90080, owner: loaded::Owner::Bpf(1) };
     assert_eq!(symbols.at(0x90040, Some(&newer)), None);
     assert_eq!(symbols.at(0x90040, None), None);
     assert_eq!(

@@ -6,12 +6,11 @@ use std::{
     mem,
     ops::Range,
     sync::{Arc, mpsc::Sender},
-    time::Duration,
 };
 
 use foldhash::{HashMap, HashSet, fast::RandomState};
 use indexmap::{IndexMap, IndexSet};
-use sframe_common::stop::Stop;
+use sframe_common::{stop::Stop, time::Time};
 
 use super::{Lease, Moment, Room};
 use crate::sampler::{
@@ -49,7 +48,7 @@ pub(super) struct Done {
 /// A stretch of the samples' time.
 #[derive(Clone, Default)]
 pub struct Span {
-    pub times: Range<u64>,
+    pub times: Range<Time>,
     pub ends_interval: bool,
 }
 
@@ -195,7 +194,7 @@ impl Intake {
             self.counts.timeline.as_mut().filter(|it| it.len() < self.max_moments)
         {
             timeline.push(Moment {
-                time: Duration::from_nanos(sample.time),
+                time: sample.time.since(Time::ZERO),
                 sample: entry as u32,
                 value,
             });

@@ -6,6 +6,8 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use crate::sys::file::FileOffset;
+
 /// The keys of the labels that recorded samples have.
 pub mod label {
     pub const PID: &str = "pid";
@@ -242,7 +244,7 @@ pub struct Mapping {
     /// In hexadecimal, or empty.
     pub build_id: String,
     pub addresses: Range<u64>,
-    pub file_offset: u64,
+    pub file_offset: FileOffset,
 }
 
 impl Mapping {
@@ -251,7 +253,7 @@ impl Mapping {
 
     /// For code whose layout is not known.
     pub fn of_everything(path: String) -> Self {
-        Self { path, build_id: String::new(), addresses: 0..u64::MAX, file_offset: 0 }
+        Self { path, build_id: String::new(), addresses: 0..u64::MAX, file_offset: FileOffset(0) }
     }
 
     pub fn is_kernel(&self) -> bool {

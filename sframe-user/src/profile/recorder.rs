@@ -11,6 +11,7 @@ use std::{
 
 use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexSet;
+use sframe_common::time::Time;
 
 use super::{
     Function, Intake, Label, LabelValue, Lease, Line, Location, Mapping, Measure, Moment, Profile,
@@ -257,7 +258,7 @@ impl Recorder {
 
 /// Sorts them too, since a wait is counted when it ends.
 fn from_start(mut moments: Vec<Moment>, start: SystemTime) -> Vec<Moment> {
-    let start = Duration::from_nanos(clock::time_of(start).unwrap_or_else(clock::now));
+    let start = clock::time_of(start).unwrap_or_else(clock::now).since(Time::ZERO);
     moments.iter_mut().for_each(|moment| moment.time = moment.time.saturating_sub(start));
     moments.sort_by_key(|moment| moment.time);
     moments

@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, ops::Range, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
+use sframe_common::time::Time;
 
 use super::{Intake, Lease, Profile, Recorder, Room, Span, Timing};
 use crate::{
@@ -11,7 +12,7 @@ use crate::{
 };
 
 /// More intervals than this without a sample, as after a long stop, become one.
-const MAX_EMPTY_INTERVALS: u64 = 100;
+const MAX_EMPTY_INTERVALS: u32 = 100;
 
 pub struct Slicer {
     pub recorder: Recorder,
@@ -41,13 +42,13 @@ pub struct Cutter(Arc<Mutex<Open>>);
 
 struct Open {
     intake: Intake,
-    start: u64,
+    start: Time,
     /// Samples have come up to this time.
-    reached: u64,
+    reached: Time,
     /// And when the interval at hand ends.
-    rhythm: Option<(Rhythm, u64)>,
+    rhythm: Option<(Rhythm, Time)>,
     /// Other times at which to cut.
-    marks: BTreeSet<u64>,
+    marks: BTreeSet<Time>,
 }
 
 impl Slicer {
@@ -70,14 +71,14 @@ impl Slicer {
     /// The first interval starts now.
     pub fn keep_to(&self, rhythm: Rhythm) {
         let (mut open, now) = (self.cutter.0.lock(), clock::now());
-        let end = now + rhythm.interval.as_nanos() as u64;
+        let end = now + rhythm.interval;
         (open.start, open.reached, open.rhythm) = (now, now, Some((rhythm, end)));
     }
 
     /// Has slices end now and after `duration`, and returns those times.
-    pub fn cut_around(&self, duration: Duration) -> Range<u64> {
+    pub fn cut_around(&self, duration: Duration) -> Range<Time> {
         let (mut open, now) = (self.cutter.0.lock(), clock::now());
-        let end = now.saturating_add(duration.as_nanos() as u64);
+        let end = now + duration;
         open.marks.extend([now, end]);
         now..end
     }
@@ -94,7 +95,7 @@ impl Slicer {
         self.recorder.name_new_locations();
         let done = self.recorder.take_done()?;
         let Range { start, end } = done.span.times;
-        let duration = Duration::from_nanos(end - start);
+        let duration = end.since(start);
         let timing = Timing { start: clock::date_of(start), duration, period: self.period };
         let (profile, names) = self.recorder.profile(done.counts, timing);
         Some(Slice { profile, span: done.span, _leases: [done.lease, names] })
@@ -102,24 +103,23 @@ impl Slicer {
 }
 
 impl Open {
-    fn next_end(&self) -> u64 {
+    fn next_end(&self) -> Time {
         let beat = self.rhythm.as_ref().map(|(_, end)| end);
-        self.marks.first().into_iter().chain(beat).copied().min().unwrap_or(u64::MAX)
+        self.marks.first().into_iter().chain(beat).copied().min().unwrap_or(Time::NEVER)
     }
 
-    fn reach(&mut self, time: u64) {
+    fn reach(&mut self, time: Time) {
         while let mut end = self.next_end()
             && end <= time
         {
             let mut ends_interval = false;
             if let Some((rhythm, beat)) = self.rhythm.as_mut().filter(|(_, beat)| *beat == end) {
-                let interval = rhythm.interval.as_nanos() as u64;
-                let missed =
-                    (self.marks.first().map_or(time, |mark| time.min(*mark)) - end) / interval;
+                let quiet = self.marks.first().map_or(time, |mark| time.min(*mark)).since(end);
+                let missed = quiet.div_duration_f64(rhythm.interval) as u32;
                 if self.intake.bytes() == 0 && missed > MAX_EMPTY_INTERVALS {
-                    end += missed * interval;
+                    end = end + rhythm.interval * missed;
                 }
-                (*beat, ends_interval) = (end + interval, true);
+                (*beat, ends_interval) = (end + rhythm.interval, true);
             }
             self.marks.remove(&end);
             self.close(end, ends_interval);
@@ -127,7 +127,7 @@ impl Open {
         self.reached = self.reached.max(time);
     }
 
-    fn close(&mut self, end: u64, ends_interval: bool) {
+    fn close(&mut self, end: Time, ends_interval: bool) {
         let times = self.start..end.max(self.start);
         self.start = times.end;
         self.intake.close(Span { times, ends_interval });
@@ -145,9 +145,9 @@ impl Sink for Cutter {
         open.intake.add(sample)
     }
 
-    fn reach(&mut self, time: u64) -> Duration {
+    fn reach(&mut self, time: Time) -> Duration {
         let mut open = self.0.lock();
         open.reach(time);
-        Duration::from_nanos(open.next_end().saturating_sub(clock::now()))
+        open.next_end().since(clock::now())
     }
 }

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
-use sframe_common::stop::Stop;
+use sframe_common::{stop::Stop, time::Time};
 
 use super::*;
 use crate::{
@@ -54,7 +54,7 @@ static NOWHERE: LazyLock<Arc<Placement>> = LazyLock::new(Arc::default);
 fn sample<'a>(frames: &'a [Frame<'a>], stop: Option<Stop>) -> stacks::Sample<'a> {
     let (process_name, thread_name) = (&b"app"[..], &b"pool\xff 1"[..]);
     stacks::Sample {
-        time: 0,
+        time: Time::ZERO,
         trigger: stacks::Trigger::Counter,
         value: 10_000_000,
         is_snapshot: false,
@@ -166,7 +166,6 @@ fn without_room_a_greedy_process_loses_its_callers_first_and_every_sample_counts
 
 #[test]
 fn samples_that_come_late_are_booked_by_their_own_times() {
-    const SECOND: u64 = 1_000_000_000;
     let mut slicer = Slicer::new(Duration::from_millis(10), false, &roomy());
     slicer.keep_to(Rhythm {
         interval: Duration::from_secs(10),
@@ -176,11 +175,11 @@ fn samples_that_come_late_are_booked_by_their_own_times() {
     let (mut sink, now) = (slicer.sink(), crate::sys::clock::now());
     for second in [1, 2, 3, 11, 31, 32] {
         sink.take(&stacks::Sample {
-            time: now + second * SECOND,
+            time: now + Duration::from_secs(second),
             ..sample(&[], Some(Stop::TooDeep))
         });
     }
-    sink.reach(now + 41 * SECOND);
+    sink.reach(now + Duration::from_secs(41));
     let slices = std::iter::from_fn(|| slicer.next_slice());
     let totals: Vec<_> =
         slices.map(|it| (it.profile.duration.as_secs(), it.profile.total_samples())).collect();

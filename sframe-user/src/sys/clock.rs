@@ -1,20 +1,21 @@
-//! The samples' clock: nanoseconds on `CLOCK_MONOTONIC`.
+//! The samples' clock, and the way from it to dates.
 
 use std::time::{Duration, SystemTime};
 
 use rustix::time::{ClockId, clock_getres, clock_gettime};
+use sframe_common::time::Time;
 
-pub fn now() -> u64 {
-    Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default().as_nanos() as u64
+pub fn now() -> Time {
+    Time::ZERO + Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default()
 }
 
-pub fn date_of(time: u64) -> SystemTime {
-    SystemTime::now() - Duration::from_nanos(now().saturating_sub(time))
+pub fn date_of(time: Time) -> SystemTime {
+    SystemTime::now() - now().since(time)
 }
 
 /// `None` for a date in the future, which comes from another machine's clock and proves nothing.
-pub fn time_of(date: SystemTime) -> Option<u64> {
-    Some(now().saturating_sub(date.elapsed().ok()?.as_nanos().try_into().unwrap_or(u64::MAX)))
+pub fn time_of(date: SystemTime) -> Option<Time> {
+    Some(now() - date.elapsed().ok()?)
 }
 
 /// How far the clock that dates files can be behind.

@@ -2,6 +2,7 @@
 
 pub mod clock;
 pub mod duration;
+pub mod error;
 pub mod file;
 pub mod http;
 pub mod memory;

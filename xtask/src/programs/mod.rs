@@ -105,7 +105,7 @@ impl Program {
         let sources = paths::workspace().join("sframe-user/tests/programs");
         let source = sources.join(self.source);
         let work = folder.join(".work").join(self.name);
-        let (linked, stamp) = (work.join("linked"), work.join("stamp"));
+        let (linked, last_built) = (work.join("linked"), work.join("stamp"));
         let steps = self.steps(arch, &source, &linked)?;
 
         let mut hasher = DefaultHasher::new();
@@ -113,17 +113,17 @@ impl Program {
         steps.iter().for_each(|step| step.line().hash(&mut hasher));
         let fingerprint = hasher.finish().to_string();
         let output = folder.join(self.name);
-        if output.exists() && fs::read_to_string(&stamp).is_ok_and(|old| old == fingerprint) {
+        if output.exists() && fs::read_to_string(&last_built).is_ok_and(|old| old == fingerprint) {
             return Ok(());
         }
 
         eprintln!("xtask: building the test program {} for {}", self.name, arch.name);
         fs::create_dir_all(&work)?;
-        fs::write(&stamp, "")?;
+        fs::write(&last_built, "")?;
         steps.into_iter().try_for_each(|mut step| step.run())?;
         // Tests that are running keep the old file.
         fs::rename(linked, output)?;
-        Ok(fs::write(stamp, fingerprint)?)
+        Ok(fs::write(last_built, fingerprint)?)
     }
 
     fn steps(&self, arch: Arch, source: &Path, output: &Path) -> Result<Vec<Command>> {

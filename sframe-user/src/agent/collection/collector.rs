@@ -10,6 +10,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use sframe_common::time::Time;
 use tokio::sync::oneshot;
 
 use super::{Plan, Shed, budget::Governor};
@@ -28,7 +29,7 @@ pub enum Request {
 }
 
 #[derive(Clone, Copy)]
-pub struct Progress {
+pub struct Heartbeat {
     pub intervals: u64,
     pub failed_writes: u64,
     pub is_store_failing: bool,
@@ -44,11 +45,11 @@ pub struct Collector {
     governor: Governor,
     interval: Sum,
     captures: Vec<Capture>,
-    progress: Arc<Mutex<Progress>>,
+    progress: Arc<Mutex<Heartbeat>>,
 }
 
 struct Capture {
-    times: Range<u64>,
+    times: Range<Time>,
     reply: oneshot::Sender<Profile>,
     sum: Sum,
 }
@@ -74,7 +75,7 @@ impl Sum {
 
 impl Collector {
     pub fn new(slicer: Slicer, plan: Plan, map_bytes: u64) -> Self {
-        let progress = Progress {
+        let progress = Heartbeat {
             intervals: 0,
             failed_writes: 0,
             is_store_failing: false,
@@ -91,7 +92,7 @@ impl Collector {
         }
     }
 
-    pub fn progress(&self) -> Arc<Mutex<Progress>> {
+    pub fn progress(&self) -> Arc<Mutex<Heartbeat>> {
         Arc::clone(&self.progress)
     }
 

@@ -20,11 +20,11 @@ use crate::{
     profile::{Profile, Rhythm, Slicer},
     sampler::{
         kernel::{Counter, Needs, Settings},
-        stacks::{Policy, Profiler, Stats},
+        stacks::{Policy, Sampler, Stats},
     },
     sys::memory,
 };
-use collector::{Collector, Progress, Request};
+use collector::{Collector, Heartbeat, Request};
 
 pub use self::plan::Plan;
 pub use self::{
@@ -46,13 +46,13 @@ pub struct Agent {
 #[derive(Clone)]
 pub struct Handle {
     pub store: Arc<Store>,
-    profiler: Arc<Mutex<Profiler>>,
-    progress: Arc<Mutex<Progress>>,
+    sampler: Arc<Mutex<Sampler>>,
+    progress: Arc<Mutex<Heartbeat>>,
     requests: mpsc::Sender<Request>,
     memory_limit: u64,
 }
 
-pub struct Status {
+pub struct Health {
     pub stats: Stats,
     pub intervals: u64,
     pub failed_writes: u64,
@@ -68,7 +68,7 @@ impl Agent {
         plan.budget.limit_reservations();
         let slicer = Slicer::new(plan.period, false, &plan.budget.room());
         let needs = Needs { buffers: Some(plan.budget.buffers()), ..Needs::default() };
-        let mut profiler = Profiler::load(settings, needs, Policy::default(), slicer.sink())?;
+        let mut sampler = Sampler::load(settings, needs, Policy::default(), slicer.sink())?;
         let (requests, received) = mpsc::channel();
         let to_collector = requests.clone();
         slicer.keep_to(Rhythm {
@@ -76,15 +76,15 @@ impl Agent {
             max_bytes: plan.budget.profile_bytes(),
             on_cut: Box::new(move || drop(to_collector.send(Request::TakeSlice))),
         });
-        profiler.sample_on(Counter::clock(plan.period))?;
+        sampler.sample_on(Counter::clock(plan.period))?;
         memory::release_free_memory();
 
         let (store, memory_limit) = (Arc::clone(&plan.store), plan.budget.limit);
-        let collector = Collector::new(slicer, plan, profiler.stats().map_bytes);
-        let (profiler, progress) = (Arc::new(Mutex::new(profiler)), collector.progress());
+        let collector = Collector::new(slicer, plan, sampler.stats().map_bytes);
+        let (sampler, progress) = (Arc::new(Mutex::new(sampler)), collector.progress());
         let thread = thread::Builder::new().name("sframe-names".into());
         Ok(Self {
-            handle: Handle { store, profiler, progress, requests, memory_limit },
+            handle: Handle { store, sampler, progress, requests, memory_limit },
             collector: thread.spawn(move || collector.run(&received))?,
         })
     }
@@ -94,16 +94,16 @@ impl Agent {
     }
 
     pub fn has_failed(&self) -> bool {
-        self.collector.is_finished() || self.handle.profiler.lock().has_failed()
+        self.collector.is_finished() || self.handle.sampler.lock().has_failed()
     }
 
     pub fn has_no_processes(&self) -> bool {
-        self.handle.profiler.lock().has_no_processes()
+        self.handle.sampler.lock().has_no_processes()
     }
 
     /// Stops sampling, and stores the open interval.
     pub fn stop(self) -> Result<Stats> {
-        let stats = self.handle.profiler.lock().stop();
+        let stats = self.handle.sampler.lock().stop();
         let _failed = self.handle.requests.send(Request::Stop);
         self.collector.join().map_err(|_| anyhow!("the thread that makes profiles has failed"))?;
         stats
@@ -118,17 +118,17 @@ impl Handle {
         profile.await.ok().context("the agent is stopping")
     }
 
-    pub fn status(&self) -> Status {
-        let Progress { intervals, failed_writes, is_store_failing, shed, last_sign } =
+    pub fn status(&self) -> Health {
+        let Heartbeat { intervals, failed_writes, is_store_failing, shed, last_sign } =
             *self.progress.lock();
-        let profiler = self.profiler.lock();
+        let sampler = self.sampler.lock();
         let faults = [
-            (profiler.has_failed() || profiler.stalled_for() > MAX_STALL, "sampling has stalled"),
+            (sampler.has_failed() || sampler.stalled_for() > MAX_STALL, "sampling has stalled"),
             (last_sign.elapsed() > MAX_SILENCE, "naming has stalled"),
             (is_store_failing, "the store cannot be written"),
         ];
-        Status {
-            stats: profiler.stats(),
+        Health {
+            stats: sampler.stats(),
             intervals,
             failed_writes,
             memory_limit: self.memory_limit,

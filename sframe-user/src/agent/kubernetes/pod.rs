@@ -15,7 +15,7 @@ const SCHEDULE_DIGITS: usize = 8;
 pub struct Pod {
     pub metadata: Metadata,
     #[serde(default)]
-    status: Status,
+    status: PodStatus,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -46,7 +46,7 @@ struct Owner {
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Status {
+struct PodStatus {
     container_statuses: Vec<Container>,
     init_container_statuses: Vec<Container>,
     ephemeral_container_statuses: Vec<Container>,

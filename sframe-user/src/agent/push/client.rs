@@ -21,7 +21,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(30);
 const MAX_REPLY_BYTES: u64 = 64 << 10;
 
 /// A server whose address and files have been checked.
-pub struct Target {
+pub struct Backend {
     pub(super) protocol: Protocol,
     url: Uri,
     ca_file: Option<PathBuf>,
@@ -30,7 +30,7 @@ pub struct Target {
     agent: Option<Agent>,
 }
 
-impl Target {
+impl Backend {
     pub fn new(
         protocol: Protocol,
         url: &str,

@@ -15,8 +15,8 @@ mod state;
 mod tests;
 mod worker;
 
-pub use client::Target;
+pub use client::Backend;
 pub use credentials::{Authentication, Credentials};
 pub use protocol::Protocol;
 pub use pusher::{Gauge, Pusher, flush};
-pub use state::Status;
+pub use state::Throughput;

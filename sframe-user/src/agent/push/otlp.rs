@@ -54,11 +54,11 @@ pub fn rejection(body: &[u8]) -> Option<String> {
 /// The text in the body of an error, which is a `google.rpc.Status`.
 pub fn status_message(body: &[u8]) -> Option<String> {
     #[derive(Message)]
-    struct Status {
+    struct RpcStatus {
         #[prost(string, tag = "2")]
         message: String,
     }
-    Status::decode(body).ok().map(|status| status.message).filter(|text| !text.is_empty())
+    RpcStatus::decode(body).ok().map(|status| status.message).filter(|text| !text.is_empty())
 }
 
 fn process(sample: &Sample) -> Option<&str> {
@@ -184,7 +184,7 @@ impl<'a> Dictionary<'a> {
         proto::Mapping {
             memory_start: mapping.addresses.start,
             memory_limit: mapping.addresses.end,
-            file_offset: mapping.file_offset,
+            file_offset: mapping.file_offset.0,
             filename_strindex: self.string(&mapping.path),
             attribute_indices: Vec::from_iter(build_id),
         }

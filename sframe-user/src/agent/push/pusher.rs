@@ -10,8 +10,8 @@ use anyhow::{Context as _, Result};
 use parking_lot::{Condvar, Mutex};
 
 use super::{
-    Target,
-    state::{Shared, State, Status},
+    Backend,
+    state::{Shared, State, Throughput},
     worker::Worker,
 };
 use crate::{agent::store::Store, sys::user::with_own_rights};
@@ -23,10 +23,10 @@ pub struct Pusher(Gauge);
 pub struct Gauge(Arc<Shared>);
 
 impl Pusher {
-    pub fn start(target: Target, store: Arc<Store>) -> Result<Self> {
+    pub fn start(target: Backend, store: Arc<Store>) -> Result<Self> {
         let name = target.protocol.name();
         let bookmark = store.bookmark(name);
-        let status = Status { target: name, ..Status::default() };
+        let status = Throughput { target: name, ..Throughput::default() };
         let expected = store.total_after(bookmark.done).0 as i64;
         let state = Mutex::new(State { status, done: bookmark.done, expected, ..State::default() });
         let shared = Arc::new(Shared { store, state, changed: Condvar::new() });
@@ -60,7 +60,7 @@ pub fn flush(pushers: Vec<Pusher>, time_limit: Duration) {
     for Pusher(gauge) in &pushers {
         let Gauge(shared) = gauge;
         shared.changed.wait_while_until(&mut shared.state.lock(), |it| !it.has_ended, deadline);
-        let Status { target, queued_profiles, .. } = gauge.read();
+        let Throughput { target, queued_profiles, .. } = gauge.read();
         if queued_profiles > 0 {
             log::warn!("{target}: stopping with unsent profiles: {queued_profiles}");
         }
@@ -68,9 +68,9 @@ pub fn flush(pushers: Vec<Pusher>, time_limit: Duration) {
 }
 
 impl Gauge {
-    pub fn read(&self) -> Status {
+    pub fn read(&self) -> Throughput {
         let State { status, done, .. } = *self.0.state.lock();
         let (queued_profiles, queued_bytes) = self.0.store.total_after(done);
-        Status { queued_profiles, queued_bytes, ..status }
+        Throughput { queued_profiles, queued_bytes, ..status }
     }
 }

@@ -7,7 +7,7 @@ use parking_lot::{Condvar, Mutex};
 use crate::agent::store::Store;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Status {
+pub struct Throughput {
     pub target: &'static str,
     pub queued_profiles: u64,
     /// As stored.
@@ -30,7 +30,7 @@ pub(super) struct Shared {
 #[derive(Default)]
 pub(super) struct State {
     /// The queue's part of it is filled in when it is read.
-    pub status: Status,
+    pub status: Throughput,
     /// The id of the last entry that is finished.
     pub done: u64,
     /// Entries that have joined the queue, and are neither finished nor known to be gone. The

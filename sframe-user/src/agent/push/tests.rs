@@ -7,9 +7,8 @@ use opentelemetry_proto::tonic::collector::profiles::v1development::ExportProfil
 use prost::Message;
 
 use super::{
-    Credentials,
+    Backend, Credentials,
     Protocol::{self, Otlp, Pyroscope},
-    Target,
     client::endpoint,
     parts::{MAX_BYTES, Part, Parts},
     protocol::Verdict,
@@ -22,7 +21,7 @@ use crate::{
         Function, Label, LabelValue, Line, Location, Mapping, Profile, Sample, ValueType,
         output::pprof::proto as pprof,
     },
-    sys::http,
+    sys::{file::FileOffset, http},
 };
 
 /// Location `n` is in the function `f{n}`.
@@ -47,7 +46,7 @@ fn profile(functions: u32, samples: Vec<Sample>) -> Profile {
             path: "/a".into(),
             build_id: "ab".into(),
             addresses: 0x10..0x70,
-            file_offset: 4,
+            file_offset: FileOffset(4),
         }],
     }
 }
@@ -298,7 +297,7 @@ fn credentials_leave_the_machine_unencrypted_only_if_allowed() {
     let target = |url, allows_plaintext| {
         let headers_file = Some(file.path().to_owned());
         let credentials = Credentials { headers_file, allows_plaintext, ..Credentials::default() };
-        Target::new(Otlp, url, None, credentials).map(drop).map_err(|error| error.to_string())
+        Backend::new(Otlp, url, None, credentials).map(drop).map_err(|error| error.to_string())
     };
     assert!(target("http://a.example", false).unwrap_err().contains("--otlp-allow-plaintext"));
     for (url, is_allowed) in

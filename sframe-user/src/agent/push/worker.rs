@@ -9,7 +9,7 @@ use std::{
 use foldhash::HashMap;
 
 use super::{
-    Status, Target,
+    Backend, Throughput,
     parts::{MAX_BYTES, Part, Parts},
     protocol::Verdict,
     reply::Reply,
@@ -29,7 +29,7 @@ const LIMIT_LIFETIME: Duration = Duration::from_secs(3600);
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 pub struct Worker {
-    target: Target,
+    target: Backend,
     shared: Arc<Shared>,
     /// Its `parts` counts samples of the entry whose id is `done + 1`.
     bookmark: Bookmark,
@@ -48,7 +48,7 @@ struct Setback {
 }
 
 impl Worker {
-    pub fn new(target: Target, shared: Arc<Shared>, bookmark: Bookmark) -> Self {
+    pub fn new(target: Backend, shared: Arc<Shared>, bookmark: Bookmark) -> Self {
         Self {
             target,
             shared,
@@ -193,7 +193,7 @@ impl Worker {
         self.shared.store.set_bookmark(self.target.protocol.name(), self.bookmark);
     }
 
-    fn count(&self, change: impl FnOnce(&mut Status)) {
+    fn count(&self, change: impl FnOnce(&mut Throughput)) {
         change(&mut self.shared.state.lock().status);
     }
 

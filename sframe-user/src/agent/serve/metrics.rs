@@ -21,13 +21,13 @@ use crate::{
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// The parts of the agent that the server reads.
-pub struct Sources {
+pub struct Gauges {
     pub agent: Handle,
     pub pods: Option<Pods>,
     pub push: Vec<push::Gauge>,
 }
 
-pub fn encode(sources: &Sources) -> Result<String> {
+pub fn encode(sources: &Gauges) -> Result<String> {
     let status = sources.agent.status();
     let mut all = Metrics(Registry::default());
     all.sampling(&status.stats);
@@ -84,7 +84,8 @@ impl Metrics {
     fn pushing(&mut self, gauges: &[push::Gauge]) {
         const KEY: &str = "target";
         let targets: Vec<_> = gauges.iter().map(push::Gauge::read).collect();
-        let each = |of: fn(&push::Status) -> u64| targets.iter().map(move |it| (it.target, of(it)));
+        let each =
+            |of: fn(&push::Throughput) -> u64| targets.iter().map(move |it| (it.target, of(it)));
         let (profiles, bytes) = (each(|it| it.queued_profiles), each(|it| it.queued_bytes));
         self.gauges("sframe_push_queued_profiles", "Profiles not yet sent", KEY, profiles);
         self.gauges("sframe_push_queued_bytes", "Their size in the store", KEY, bytes);

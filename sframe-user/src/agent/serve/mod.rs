@@ -15,7 +15,7 @@ use std::net::{SocketAddr, TcpListener};
 
 pub use access::{Access, Token};
 use anyhow::{Context, Result};
-pub use metrics::Sources;
+pub use metrics::Gauges;
 
 pub struct Options {
     pub address: SocketAddr,
@@ -36,7 +36,7 @@ impl Server {
     }
 
     /// Serves until the runtime ends. Returns the address, with the port that was picked.
-    pub fn start(self, sources: Sources) -> Result<SocketAddr> {
+    pub fn start(self, sources: Gauges) -> Result<SocketAddr> {
         let address = self.listener.local_addr()?;
         self.listener.set_nonblocking(true)?;
         let listener = tokio::net::TcpListener::from_std(self.listener)?;

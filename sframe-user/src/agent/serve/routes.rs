@@ -18,7 +18,7 @@ use tokio::{
 };
 
 use super::{
-    Access, Sources, access, download, metrics,
+    Access, Gauges, access, download, metrics,
     selection::{self, Reader, Selection},
     view,
 };
@@ -55,7 +55,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
     require-trusted-types-for 'script'";
 
 struct Shared {
-    sources: Sources,
+    sources: Gauges,
     captures: Arc<Semaphore>,
     queries: Arc<Semaphore>,
     /// Held while a thread works on a profile, so that only one at a time takes memory.
@@ -64,7 +64,7 @@ struct Shared {
 
 type Parameters = Query<Vec<(String, String)>>;
 
-pub fn router(sources: Sources, access: Access) -> Router {
+pub fn router(sources: Gauges, access: Access) -> Router {
     let places = || Arc::new(Semaphore::new(MAX_IN_FLIGHT));
     let shared = Shared { sources, captures: places(), queries: places(), turn: Arc::default() };
     let mut router = Router::new();

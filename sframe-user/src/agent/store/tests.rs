@@ -91,9 +91,9 @@ fn times_are_read_as_people_type_them() {
     let ages = ["15m", "15M", "900", "15 min ago", "15 minutes ago", "-15m", "now-15m"];
     let clocks = ["9:45", "09:45:00", "9:45 AM", "today 09:45", "08:45 UTC", "10:45+02:00"];
     let dates = ["2025-01-31 09:45", "2025-01-31T09:45", "2025/1/31 9:45", "2025-01-31 08:45 UTC"];
-    let stamps = ["2025-01-31t08:45:00z", "1738313100", "@1738313100", "1738313100000"];
+    let exact = ["2025-01-31t08:45:00z", "1738313100", "@1738313100", "1738313100000"];
     let printed = ["Fri, 31 Jan 2025 09:45:00 +0100", "Fri Jan 31 08:45:00 UTC 2025"];
-    for text in [&ages[..], &clocks, &dates, &stamps, &printed].concat() {
+    for text in [&ages[..], &clocks, &dates, &exact, &printed].concat() {
         assert_eq!(read(text, None).as_deref(), Ok("31 08:45"), "{text}");
     }
     for (text, time) in [

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result, bail};
 use clap::Args;
 
-use crate::agent::push::{Authentication, Credentials, Protocol, Target};
+use crate::agent::push::{Authentication, Backend, Credentials, Protocol};
 
 #[derive(Args)]
 #[command(next_help_heading = "Push")]
@@ -76,7 +76,7 @@ struct Options {
 
 impl PushArguments {
     /// Reads the files that the options name, but contacts no server.
-    pub fn targets(self) -> Result<Vec<Target>> {
+    pub fn targets(self) -> Result<Vec<Backend>> {
         let pyroscope = Options {
             protocol: Protocol::Pyroscope,
             url: self.pyroscope,
@@ -104,7 +104,7 @@ impl PushArguments {
 }
 
 impl Options {
-    fn target(self) -> Result<Option<Target>> {
+    fn target(self) -> Result<Option<Backend>> {
         let name = self.protocol.name();
         let Some(url) = &self.url else {
             return match self.any_detail() {
@@ -127,7 +127,7 @@ impl Options {
             headers_file: self.headers_file,
             allows_plaintext: self.allows_plaintext,
         };
-        let target = Target::new(self.protocol, url, self.ca_file, credentials);
+        let target = Backend::new(self.protocol, url, self.ca_file, credentials);
         target.map(Some).with_context(|| format!("--{name}"))
     }
 

@@ -9,7 +9,7 @@ use crate::{
         collection::{Agent, Budget, Labeller, Plan},
         kubernetes::{self, Pods},
         push::{self, Pusher},
-        serve::{self, Server, Sources},
+        serve::{self, Gauges, Server},
         store::{Retention, Store},
     },
     cli::{
@@ -35,7 +35,7 @@ pub struct Options {
     pub store_age: Duration,
     pub store_bytes: u64,
     pub serve: Option<serve::Options>,
-    pub push: Vec<push::Target>,
+    pub push: Vec<push::Backend>,
     pub labels: Vec<(String, String)>,
     pub memory_limit: u64,
     pub kubernetes: Option<kubernetes::Options>,
@@ -82,7 +82,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     let agent = Agent::start(&settings, plan)?;
     if let Some(server) = server {
         let push = pushers.iter().map(Pusher::gauge).collect();
-        let address = server.start(Sources { agent: agent.handle(), pods, push })?;
+        let address = server.start(Gauges { agent: agent.handle(), pods, push })?;
         progress::say(&format!("Listening on http://{address}"));
     }
     progress::announce(target, &format!("at {} Hz", options.frequency), options.duration);

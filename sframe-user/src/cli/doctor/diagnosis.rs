@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::{
     checks,
-    outcome::{Check, Outcome, Status},
+    outcome::{Check, Grade, Outcome},
     self_test,
 };
 
@@ -20,12 +20,12 @@ pub struct Diagnosis {
 
 pub fn diagnose() -> Diagnosis {
     let mut checks = checks::all();
-    let outcome = if checks.iter().any(|check| check.outcome.status == Status::Failed) {
+    let outcome = if checks.iter().any(|check| check.outcome.status == Grade::Failed) {
         Outcome::skipped("a check above has failed")
     } else {
         Outcome::of(self_test::run(), "the kernel walked a known stack, whole and exact")
     };
-    let works = outcome.status == Status::Ok;
+    let works = outcome.status == Grade::Ok;
     checks.push(Check { name: "self_test", outcome });
     let system = rustix::system::uname();
     Diagnosis {

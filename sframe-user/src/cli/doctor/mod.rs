@@ -10,7 +10,7 @@ use std::{io::Write as _, process::ExitCode};
 use anyhow::Result;
 use clap::Args;
 
-use self::outcome::{Check, Status};
+use self::outcome::{Check, Grade};
 use super::stdout::with_stdout;
 use crate::sys::text::printable;
 
@@ -32,10 +32,10 @@ pub fn run(Arguments { json }: Arguments) -> Result<ExitCode> {
         writeln!(out, "Linux {} on {}\n", printable(&diagnosis.kernel), diagnosis.machine)?;
         for Check { name, outcome } in &diagnosis.checks {
             let status = match outcome.status {
-                Status::Ok => "ok",
-                Status::Warning => "warning",
-                Status::Failed => "FAILED",
-                Status::Skipped => "skipped",
+                Grade::Ok => "ok",
+                Grade::Warning => "warning",
+                Grade::Failed => "FAILED",
+                Grade::Skipped => "skipped",
             };
             writeln!(out, "{status:8} {name:15} {}", printable(&outcome.finding))?;
             if let Some(cure) = &outcome.cure {

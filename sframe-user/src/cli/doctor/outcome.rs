@@ -4,7 +4,7 @@ use serde::Serialize;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Status {
+pub enum Grade {
     Ok,
     /// Recording works, with less.
     Warning,
@@ -21,26 +21,26 @@ pub struct Check {
 
 #[derive(Serialize)]
 pub struct Outcome {
-    pub status: Status,
+    pub status: Grade,
     pub finding: String,
     pub cure: Option<String>,
 }
 
 impl Outcome {
     pub(super) fn ok(finding: impl Into<String>) -> Self {
-        Self { status: Status::Ok, finding: finding.into(), cure: None }
+        Self { status: Grade::Ok, finding: finding.into(), cure: None }
     }
 
     pub(super) fn skipped(why: &str) -> Self {
-        Self { status: Status::Skipped, ..Self::ok(why) }
+        Self { status: Grade::Skipped, ..Self::ok(why) }
     }
 
     pub(super) fn warning(finding: impl Into<String>, cure: impl Into<String>) -> Self {
-        Self { status: Status::Warning, finding: finding.into(), cure: Some(cure.into()) }
+        Self { status: Grade::Warning, finding: finding.into(), cure: Some(cure.into()) }
     }
 
     pub(super) fn failed(finding: impl Into<String>, cure: impl Into<String>) -> Self {
-        Self { status: Status::Failed, ..Self::warning(finding, cure) }
+        Self { status: Grade::Failed, ..Self::warning(finding, cure) }
     }
 
     /// Our errors give the cause, and then the cure after a colon.

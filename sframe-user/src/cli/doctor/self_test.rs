@@ -15,7 +15,7 @@ use anyhow::{Result, bail};
 use crate::sampler::{
     kernel::{self, Scope, Settings},
     process::Code,
-    stacks::{Profiler, Sample},
+    stacks::{Sample, Sampler},
 };
 
 const HERTZ: u32 = 199;
@@ -63,7 +63,7 @@ pub fn run() -> Result<()> {
     };
     let settings = Settings::new(Scope::Processes(vec![std::process::id()]), None, false);
     let period = Duration::from_secs(1) / HERTZ.min(kernel::max_frequency());
-    let mut profiler = Profiler::start(&settings, period, look)?;
+    let mut sampler = Sampler::start(&settings, period, look)?;
 
     let (is_over, began) = (AtomicBool::new(false), Instant::now());
     thread::scope(|scope| {
@@ -73,7 +73,7 @@ pub fn run() -> Result<()> {
         }
         is_over.store(true, Relaxed);
     });
-    let stats = profiler.stop()?;
+    let stats = sampler.stop()?;
     if !is_found.load(Relaxed) {
         bail!(
             "of {} samples, {} were complete, and the kernel walked none to the known stack: \

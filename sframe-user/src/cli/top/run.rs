@@ -22,7 +22,7 @@ use crate::{
     },
     sampler::{
         kernel::{Counter, Needs, Settings},
-        stacks::{Policy, Profiler, Stats},
+        stacks::{Policy, Sampler, Stats},
     },
 };
 
@@ -77,9 +77,9 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
     let room = memory_limit.impose();
     let slicer = Slicer::new(period, true, &room);
     let needs = Needs { buffers: Some(memory_limit.buffers()), ..Needs::default() };
-    let mut profiler = Profiler::load(&settings, needs, Policy::default(), slicer.sink())?;
+    let mut sampler = Sampler::load(&settings, needs, Policy::default(), slicer.sink())?;
     let window = Window::start(slicer, arguments.window, room)?;
-    profiler.sample_on(Counter::clock(period))?;
+    sampler.sample_on(Counter::clock(period))?;
     progress::announce(target, &format!("at {} Hz", arguments.frequency), arguments.duration);
 
     let mut live = Screen::is_available().then(Live::open).transpose()?;
@@ -90,16 +90,16 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
     let mut outcome = Ok(true);
     let tick = || {
         outcome = match &mut live {
-            Some(live) => live.step(&window, &profiler),
+            Some(live) => live.step(&window, &sampler),
             None => window.take_fresh().map_or(Ok(true), |profile| print_snapshot(&profile)),
         };
         matches!(outcome, Ok(true))
             && !window.has_failed()
-            && !profiler.has_failed()
-            && !(matches!(target, Target::Pids(_)) && profiler.has_no_processes())
+            && !sampler.has_failed()
+            && !(matches!(target, Target::Pids(_)) && sampler.has_no_processes())
     };
     let status = session.run(arguments.duration, tick).await;
-    let stats = profiler.stop();
+    let stats = sampler.stop();
     // While the command's last words can still be caught.
     session.end_command().await;
     let had_screen = live.take().is_some();
@@ -138,7 +138,7 @@ impl Live {
     }
 
     /// Takes the keys and the window, if that has changed. Returns whether to go on.
-    fn step(&mut self, window: &Window, profiler: &Profiler) -> Result<bool> {
+    fn step(&mut self, window: &Window, sampler: &Sampler) -> Result<bool> {
         let mut has_changed = false;
         while let Some(event) = self.screen.next_event() {
             has_changed = true;
@@ -157,7 +157,7 @@ impl Live {
         if !self.view.is_paused()
             && let Some(profile) = window.take_fresh()
         {
-            self.view.show(profile, health(&profiler.stats()));
+            self.view.show(profile, health(&sampler.stats()));
             has_changed = true;
         }
         if has_changed {

@@ -16,9 +16,12 @@ use indexmap::{IndexMap, map::Entry};
 use prost::Message;
 
 use super::allowance::Allowance;
-use crate::profile::{
-    Function, Label, LabelValue, Line, Location, Mapping, Profile, Sample, ValueType,
-    output::pprof::proto,
+use crate::{
+    profile::{
+        Function, Label, LabelValue, Line, Location, Mapping, Profile, Sample, ValueType,
+        output::pprof::proto,
+    },
+    sys::file::FileOffset,
 };
 
 /// Lower than for text, since a message grows many times over when it is decoded.
@@ -172,7 +175,7 @@ impl<'a> Reader<'a> {
                 path: self.text(mapping.filename)?,
                 build_id: self.text(mapping.build_id)?,
                 addresses: mapping.memory_start..mapping.memory_limit,
-                file_offset: mapping.file_offset,
+                file_offset: FileOffset(mapping.file_offset),
             });
         }
         for function in messages::<proto::Function>(self.bytes, tag::FUNCTION) {
@@ -211,7 +214,7 @@ impl<'a> Reader<'a> {
         if location.lines.is_empty() {
             let name = match mapping {
                 Some(it) if !it.path.is_empty() && it.addresses.contains(&address) => {
-                    let offset = (address - it.addresses.start).wrapping_add(it.file_offset);
+                    let offset = (address - it.addresses.start).wrapping_add(it.file_offset.0);
                     self.allowance.text(it.path.len())?;
                     let file = self.copy(it.path.rsplit('/').next().unwrap_or_default())?;
                     format!("{file}+{offset:#x}")

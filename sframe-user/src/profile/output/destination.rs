@@ -11,7 +11,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use rustix::fs::StatxAttributes;
 
 use crate::sys::{
-    file::{self, Place, descriptor_path},
+    error::of_kind,
+    file::{self, Resolved, descriptor_path},
     user::with_own_rights,
 };
 
@@ -19,13 +20,13 @@ use crate::sys::{
 #[derive(Debug)]
 pub struct Destination {
     path: PathBuf,
-    target: Target,
+    outlet: Outlet,
 }
 
 #[derive(Debug)]
-enum Target {
+enum Outlet {
     /// Replaced by renaming. Links are resolved, so that they stay links.
-    File(Place),
+    File(Resolved),
     /// A handle of a device, a FIFO or an inherited descriptor.
     Stream(File),
     // These two cannot always be opened anew, and share their position with our parent.
@@ -36,8 +37,8 @@ enum Target {
 impl Destination {
     /// Proves that `path` can be written, without touching it or leaving anything behind.
     pub fn check(path: &Path) -> Result<Self> {
-        let target = Target::of(path).map_err(|error| anyhow!("cannot write {path:?}: {error}"))?;
-        Ok(Self { path: path.to_owned(), target })
+        let outlet = Outlet::of(path).with_context(|| format!("cannot write {path:?}"))?;
+        Ok(Self { path: path.to_owned(), outlet })
     }
 
     /// As it was given.
@@ -47,14 +48,14 @@ impl Destination {
 
     /// A file appears whole or not at all.
     pub fn write(&self, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-        let mut stream: Box<dyn Write> = match &self.target {
-            Target::File(place) => return self.explain(place.folder.replace(&place.name, write)),
-            Target::Stream(handle) => {
+        let mut stream: Box<dyn Write> = match &self.outlet {
+            Outlet::File(place) => return self.explain(place.folder.replace(&place.name, write)),
+            Outlet::Stream(handle) => {
                 let open = || Ok(File::options().append(true).open(descriptor_path(handle))?);
                 Box::new(self.explain(with_own_rights(open))?)
             }
-            Target::Stdout => Box::new(io::stdout()),
-            Target::Stderr => Box::new(io::stderr()),
+            Outlet::Stdout => Box::new(io::stdout()),
+            Outlet::Stderr => Box::new(io::stderr()),
         };
         let mut out = BufWriter::new(&mut stream);
         self.explain(write(&mut out).and_then(|()| Ok(out.flush()?)))
@@ -65,7 +66,7 @@ impl Destination {
     }
 }
 
-impl Target {
+impl Outlet {
     fn of(path: &Path) -> Result<Self> {
         const IS_A_FOLDER: &str = "it names a directory; give the name of a file";
         // The kernel follows the links first, so that its rules for shared folders hold for us.
@@ -73,11 +74,14 @@ impl Target {
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(advice(error)),
             _ => ensure!(!path.as_os_str().as_bytes().ends_with(b"/"), IS_A_FOLDER),
         }
-        let mut place = Place::find(path).map_err(|error| match error.kind() {
+        let mut place = Resolved::find(path).map_err(|error| match error.kind() {
             ErrorKind::NotFound => {
                 let folder = path.parent().filter(|_| !path.is_symlink());
                 let folder = folder.map_or("that it leads to".to_owned(), |it| format!("{it:?}"));
-                anyhow!("the directory {folder} does not exist; create it first")
+                of_kind(
+                    error.kind(),
+                    anyhow!("the directory {folder} does not exist; create it first"),
+                )
             }
             _ => advice(error),
         })?;
@@ -115,5 +119,5 @@ fn advice(error: io::Error) -> anyhow::Error {
         }
         _ => "choose another path",
     };
-    anyhow!("{error}; {remedy}")
+    of_kind(error.kind(), anyhow!("{error}; {remedy}"))
 }

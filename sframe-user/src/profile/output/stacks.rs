@@ -11,6 +11,7 @@ use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::Serialize;
+use sframe_common::time::Time;
 
 use crate::{
     names::{Debuginfod, Namer, instrumentation},
@@ -68,7 +69,11 @@ fn text(bytes: &[u8]) -> String {
 
 impl StackPrinter {
     pub fn new() -> Self {
-        Self { namer: Namer::default(), named: HashMap::default(), boot: clock::date_of(0) }
+        Self {
+            namer: Namer::default(),
+            named: HashMap::default(),
+            boot: clock::date_of(Time::ZERO),
+        }
     }
 
     /// A file's first frame then waits for its debug file.
@@ -126,7 +131,7 @@ impl StackPrinter {
         out: &mut impl Write,
     ) -> io::Result<()> {
         let frames = self.frames(hit);
-        let date = self.boot + Duration::from_nanos(hit.time);
+        let date = self.boot + hit.time.since(Time::ZERO);
         let hit = Hit {
             time: format!("{:.6}", Timestamp::try_from(date).unwrap_or_default()),
             process: text(&hit.process_name),

@@ -123,7 +123,8 @@ fn pprof_reads_every_part() {
 #[test]
 fn a_bad_destination_says_what_to_do() {
     let folder = TempDir::new().unwrap();
-    let error = |name: &str| Destination::check(&folder.path().join(name)).unwrap_err().to_string();
+    let error =
+        |name: &str| format!("{:#}", Destination::check(&folder.path().join(name)).unwrap_err());
     assert!(error("missing/a.svg").contains("create it first"));
     assert!(error(".").contains("give the name of a file"));
     assert!(error(&"a".repeat(300)).contains("choose another path"));

@@ -12,16 +12,17 @@ use anyhow::{Result, anyhow};
 use perf_event_open_sys::bindings::{self as abi, perf_event_attr};
 
 use super::{
-    perf::{self, Place},
+    perf::{self, Watched},
     tracefs::{Definition, Tracefs},
 };
+use crate::sys::file::FileOffset;
 
 pub enum Point {
     /// Offsets are into the file. A `semaphore` of 0 is none.
     User {
         file: Arc<File>,
-        offset: u64,
-        semaphore: u64,
+        offset: FileOffset,
+        semaphore: FileOffset,
     },
     Kernel {
         function: String,
@@ -55,17 +56,17 @@ pub(super) fn attach(
 ) -> Result<Attachment> {
     let (events, definition) = match point {
         Point::Tracepoint { id } => (
-            vec![perf::open(Place::Cpu(first_cpu()), abi::PERF_TYPE_TRACEPOINT, *id, |_| {})?],
+            vec![perf::open(Watched::Cpu(first_cpu()), abi::PERF_TYPE_TRACEPOINT, *id, |_| {})?],
             None,
         ),
         Point::Kernel { function } => (vec![open_everywhere("kprobe", function, 0, 0)?], None),
         Point::User { file, offset, semaphore } => {
             let path = crate::sys::file::descriptor_path(file);
-            match open_inherited(number, &format!("{path}:{offset:#x}({semaphore:#x})"), reach) {
+            match open_inherited(number, &format!("{path}:{offset}({semaphore})"), reach) {
                 Ok((events, definition)) => (events, Some(definition)),
                 Err(error) => {
                     log::debug!("the uprobe traps every process that uses its file: {error:#}");
-                    (vec![open_everywhere("uprobe", &path, *offset, semaphore << 32)?], None)
+                    (vec![open_everywhere("uprobe", &path, offset.0, semaphore.0 << 32)?], None)
                 }
             }
         }
@@ -86,7 +87,7 @@ pub fn probe_type(source: &str) -> Result<u32, String> {
     let kind =
         kind.ok_or_else(|| format!("a kernel with CONFIG_{}_EVENTS", source.to_uppercase()))?;
     // This names no place, so it always fails. But the kernel checks the capabilities first.
-    match perf::open(Place::Cpu(first_cpu()), kind, 0, |_| {}) {
+    match perf::open(Watched::Cpu(first_cpu()), kind, 0, |_| {}) {
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
             Err("root, or CAP_SYS_ADMIN".to_owned())
         }
@@ -97,7 +98,7 @@ pub fn probe_type(source: &str) -> Result<u32, String> {
 fn open_everywhere(source: &str, target: &str, offset: u64, config: u64) -> Result<File> {
     let kind = probe_type(source).map_err(|need| anyhow!("{source}s need {need}"))?;
     let target = CString::new(target)?;
-    Ok(perf::open(Place::Cpu(first_cpu()), kind, config, |attr| {
+    Ok(perf::open(Watched::Cpu(first_cpu()), kind, config, |attr| {
         attr.config1 = target.as_ptr() as u64;
         attr.config2 = offset;
     })?)
@@ -125,7 +126,7 @@ fn open_inherited(number: u32, place: &str, reach: &Reach) -> Result<(Vec<File>,
     };
     let events = threads
         .iter()
-        .map(|tid| perf::open(Place::Thread(*tid), abi::PERF_TYPE_TRACEPOINT, id, set_up));
+        .map(|tid| perf::open(Watched::Thread(*tid), abi::PERF_TYPE_TRACEPOINT, id, set_up));
     let has_exited = |event: &io::Result<File>| {
         event.as_ref().is_err_and(|error| error.raw_os_error() == Some(libc::ESRCH))
     };
@@ -134,7 +135,7 @@ fn open_inherited(number: u32, place: &str, reach: &Reach) -> Result<(Vec<File>,
     anyhow::ensure!(!events.is_empty(), "no thread is left");
     // The program goes on an event that nobody inherits, since a child's exit would detach it. As
     // this one waits for an exec, our own code gets no breakpoint.
-    let anchor = perf::open(Place::Thread(0), abi::PERF_TYPE_TRACEPOINT, id, |attr| {
+    let anchor = perf::open(Watched::Thread(0), abi::PERF_TYPE_TRACEPOINT, id, |attr| {
         attr.set_disabled(1);
         attr.set_enable_on_exec(1);
     })?;

@@ -1,6 +1,9 @@
 //! Loads the BPF programs, and attaches the hooks that follow processes.
 
-use std::os::fd::{AsFd as _, OwnedFd};
+use std::{
+    io::ErrorKind,
+    os::fd::{AsFd as _, OwnedFd},
+};
 
 use anyhow::{Context as _, Result, anyhow};
 use aya::{
@@ -29,6 +32,7 @@ use super::{
     page_store, pointer_auth, scope, snapshot,
     support::{self, explain_refusal},
 };
+use crate::sys::error::of_kind;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/sframe-ebpf"));
 
@@ -79,15 +83,17 @@ impl Kernel {
             Scope::Cgroup(path) => Some(scope::open_cgroup(path)?),
             _ => None,
         };
-        support::check_privileges()?;
-        support::check_features()?;
-        let types = KernelTypes::read()?;
+        let unsupported = |error| of_kind(ErrorKind::Unsupported, error);
+        support::check_privileges().map_err(|error| of_kind(ErrorKind::PermissionDenied, error))?;
+        support::check_features().map_err(unsupported)?;
+        let types = KernelTypes::read().map_err(unsupported)?;
         if !settings.force {
-            deadlock::check(&types)?;
+            deadlock::check(&types).map_err(unsupported)?;
         }
         let signature_mask = pointer_auth::signature_mask();
         log::debug!("pointer authentication mask: {signature_mask:#018x}");
-        let mut bpf = create_maps(settings, needs, types.offsets()?, signature_mask)?;
+        let mut bpf =
+            create_maps(settings, needs, types.offsets().map_err(unsupported)?, signature_mask)?;
         if let Some(cgroup) = cgroup {
             let map = bpf.map_mut("CGROUP").context("the BPF object has no cgroup map")?;
             CgroupArray::try_from(map)?.set(0, cgroup, 0)?;

@@ -14,7 +14,7 @@ const BPF_OBJ_GET_INFO_BY_FD: u32 = 15;
 const MAX_FUNCTIONS: usize = 256;
 
 #[derive(Clone, PartialEq, Eq)]
-pub struct Extent {
+pub struct LoadedCode {
     pub addresses: Range<u64>,
     pub owner: Owner,
 }
@@ -40,20 +40,23 @@ struct ProgramInfo {
     sizes: u64,
 }
 
-pub fn extents() -> Vec<Extent> {
+pub fn extents() -> Vec<LoadedCode> {
     program_ids().filter_map(functions).flatten().chain(modules()).collect()
 }
 
-pub fn modules() -> Vec<Extent> {
+pub fn modules() -> Vec<LoadedCode> {
     fs::read_to_string("/proc/modules").unwrap_or_default().lines().filter_map(module).collect()
 }
 
 /// Parses `NAME SIZE USERS DEPENDENTS STATE ADDRESS`.
-pub fn module(line: &str) -> Option<Extent> {
+pub fn module(line: &str) -> Option<LoadedCode> {
     let mut fields = line.split(' ');
     let (name, size) = (fields.next()?, fields.next()?.parse().ok()?);
     let start = u64::from_str_radix(fields.nth(3)?.strip_prefix("0x")?, 16).ok()?;
-    Some(Extent { addresses: start..start.checked_add(size)?, owner: Owner::Module(name.into()) })
+    Some(LoadedCode {
+        addresses: start..start.checked_add(size)?,
+        owner: Owner::Module(name.into()),
+    })
 }
 
 fn program_ids() -> impl Iterator<Item = u32> {
@@ -66,7 +69,7 @@ fn program_ids() -> impl Iterator<Item = u32> {
     })
 }
 
-fn functions(id: u32) -> Option<Vec<Extent>> {
+fn functions(id: u32) -> Option<Vec<LoadedCode>> {
     // SAFETY: the command takes an id, and gives a descriptor that nobody else owns.
     let program = unsafe { OwnedFd::from_raw_fd(bpf(BPF_PROG_GET_FD_BY_ID, &mut [id])?) };
     let (mut starts, mut sizes) = ([0u64; MAX_FUNCTIONS], [0u32; MAX_FUNCTIONS]);
@@ -82,7 +85,7 @@ fn functions(id: u32) -> Option<Vec<Extent>> {
     unsafe { bpf(BPF_OBJ_GET_INFO_BY_FD, &mut [descriptor_and_size, (&raw mut info) as u64]) }?;
     let functions = iter::zip(starts, sizes).take_while(|(start, _)| *start != 0);
     let addresses = functions.map(|(start, size)| start..start.saturating_add(size.into()));
-    Some(addresses.map(|addresses| Extent { addresses, owner: Owner::Bpf(id) }).collect())
+    Some(addresses.map(|addresses| LoadedCode { addresses, owner: Owner::Bpf(id) }).collect())
 }
 
 /// # Safety

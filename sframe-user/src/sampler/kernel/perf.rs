@@ -23,7 +23,7 @@ pub fn max_frequency() -> u32 {
     limit.trim().parse().unwrap_or(TIMER_LIMIT).min(TIMER_LIMIT)
 }
 
-pub enum Place {
+pub enum Watched {
     /// Every task, while it is there.
     Cpu(u32),
     /// 0 is the calling one.
@@ -31,7 +31,7 @@ pub enum Place {
 }
 
 pub fn open(
-    place: Place,
+    place: Watched,
     kind: u32,
     config: u64,
     set_up: impl FnOnce(&mut perf_event_attr),
@@ -43,8 +43,8 @@ pub fn open(
         ..Default::default()
     };
     let (thread, cpu) = match place {
-        Place::Cpu(cpu) => (-1, cpu as i32),
-        Place::Thread(thread) => (thread as i32, -1),
+        Watched::Cpu(cpu) => (-1, cpu as i32),
+        Watched::Thread(thread) => (thread as i32, -1),
     };
     set_up(&mut attr);
     // SAFETY: `attr` is valid, and a descriptor that the call returns is ours alone.
@@ -58,7 +58,7 @@ pub fn open(
 
 /// Runs `program` on `cpu` at the counter's pace, unless the CPU is idle, until the file is closed.
 pub fn start_timer(cpu: u32, counter: Counter, program: BorrowedFd) -> io::Result<File> {
-    let timer = open(Place::Cpu(cpu), counter.event.kind, counter.event.config.into(), |attr| {
+    let timer = open(Watched::Cpu(cpu), counter.event.kind, counter.event.config.into(), |attr| {
         // The two share a field.
         attr.sample_period = match counter.pace {
             Pace::Period(events) => events,
@@ -91,7 +91,7 @@ const MAX_RECORD_BYTES: usize = 4096 + 256;
 impl SidebandRing {
     pub fn open(cpu: u32) -> io::Result<Self> {
         let event = open(
-            Place::Cpu(cpu),
+            Watched::Cpu(cpu),
             abi::PERF_TYPE_SOFTWARE,
             abi::PERF_COUNT_SW_DUMMY.into(),
             |attr| {

@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeSet,
     fs::{self, File},
+    io::ErrorKind,
     os::unix::fs::MetadataExt as _,
     path::{Path, PathBuf},
 };
@@ -11,7 +12,7 @@ use anyhow::{Context as _, Result, ensure};
 use sframe_common::config::scope;
 use walkdir::WalkDir;
 
-use crate::sys::{file::descriptor_path, user::with_own_rights};
+use crate::sys::{error::of_kind, file::descriptor_path, user::with_own_rights};
 
 /// Children are always included, future ones too.
 #[derive(Clone, Debug)]
@@ -80,7 +81,8 @@ pub(super) fn open_cgroup(path: &Path) -> Result<File> {
             format!(
                 "{path:?} is not a cgroup v2 folder: `findmnt -t cgroup2` shows where those are"
             )
-        })?;
+        })
+        .map_err(|error| of_kind(ErrorKind::NotFound, error))?;
     with_own_rights(|| File::open(&folder))
         .with_context(|| format!("cannot open the cgroup {folder:?}"))
 }

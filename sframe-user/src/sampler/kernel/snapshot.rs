@@ -8,7 +8,7 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use sframe_common::{
     record::{CHUNK_BYTES, MAX_COPY_BYTES, Origin, ThreadState, trigger},
-    stop::Status,
+    stop::WalkState,
 };
 
 use super::events::{ChunkPool, RawSample, StackCopy};
@@ -43,7 +43,7 @@ pub(super) fn take(
             );
         }
         (header.trigger, header.status, header.kernel_frames) =
-            (trigger::RUNNING, Status::COMPLETE, 0);
+            (trigger::RUNNING, WalkState::COMPLETE, 0);
         RawSample::new(header, Bytes::new(), None)
     };
     Ok(before.iter().zip(copies).map(sample).collect())
@@ -57,7 +57,7 @@ fn states(iterator: &mut Iter) -> Result<Vec<ThreadState>> {
 }
 
 fn copy_stack(state: &ThreadState) -> Option<Box<StackCopy>> {
-    if state.header.status != Status::HANDED_OVER || state.header.trigger == trigger::RUNNING {
+    if state.header.status != WalkState::HANDED_OVER || state.header.trigger == trigger::RUNNING {
         return None;
     }
     let memory = File::open(format!("/proc/{}/mem", state.header.origin.tid)).ok()?;

@@ -1,6 +1,10 @@
 //! Whether this process, on this kernel, can run the walker.
 
-use std::{fs, io, path::Path};
+use std::{
+    fs,
+    io::{self, ErrorKind},
+    path::Path,
+};
 
 use anyhow::{Result, anyhow, bail};
 use aya::{
@@ -9,6 +13,8 @@ use aya::{
     sys::{self, BpfHelper},
 };
 use rustix::thread::CapabilitySet;
+
+use crate::sys::error::of_kind;
 
 pub const LOWER_PARANOIA: &str = "`sudo sysctl kernel.perf_event_paranoid=2`";
 const PARANOIA: &str = "/proc/sys/kernel/perf_event_paranoid";
@@ -79,7 +85,13 @@ pub fn explain_refusal(what: &str, error: impl Into<anyhow::Error>) -> anyhow::E
     let error = error.into();
     log::debug!("{error:#}");
     let cause = error.chain().find_map(|cause| cause.downcast_ref::<io::Error>());
-    match cause.and_then(io::Error::raw_os_error) {
+    let code = cause.and_then(io::Error::raw_os_error);
+    let kind = match code {
+        Some(libc::EPERM) => ErrorKind::PermissionDenied,
+        Some(libc::ENOMEM) => ErrorKind::OutOfMemory,
+        _ => ErrorKind::Unsupported,
+    };
+    let explained = match code {
         Some(libc::EPERM) => anyhow!(
             "not permitted to load {what}: run as root outside any user namespace, \
              and check for a seccomp filter or kernel lockdown"
@@ -91,5 +103,6 @@ pub fn explain_refusal(what: &str, error: impl Into<anyhow::Error>) -> anyhow::E
             anyhow!("this kernel lacks hash maps that grow in tracing programs (Linux 6.1)")
         }
         _ => anyhow!("the kernel refused {what} ({}): -v shows the details", error.root_cause()),
-    }
+    };
+    of_kind(kind, explained)
 }

@@ -8,6 +8,7 @@ use sframe_common::{arch::HOST, config::Probe};
 use super::{Site, arguments, suggest::not_found, usdt};
 use crate::{
     sampler::kernel::Point,
+    sys::file::FileOffset,
     tables::{
         elf::Binary,
         symbols::{FunctionNames, readable},
@@ -23,7 +24,7 @@ fn point(binary: &Binary, address: u64, semaphore: u64) -> Result<Point> {
             format!("{address:#x} is not in its code: give an address as `nm` shows it")
         })?,
         semaphore: if semaphore == 0 {
-            0
+            FileOffset(0)
         } else {
             offset(semaphore).context("its semaphore is not in the file")?
         },

@@ -3,7 +3,7 @@
 use std::{
     fs::File,
     io::Write as _,
-    os::unix::{fs::FileExt as _},
+    os::unix::fs::FileExt as _,
     path::Path,
     sync::{Arc, Weak},
     time::{Duration, Instant},

@@ -3,13 +3,15 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use sframe_common::address::CodeAddress;
+
 use super::{Annex, Code, Module};
-use crate::sampler::kernel::loaded::{self, Extent, Owner};
+use crate::sampler::kernel::loaded::{self, LoadedCode, Owner};
 
 pub struct KernelCode {
     core: Arc<Module>,
     /// By start.
-    loaded: BTreeMap<u64, (Extent, Arc<Module>)>,
+    loaded: BTreeMap<u64, (LoadedCode, Arc<Module>)>,
 }
 
 impl KernelCode {
@@ -20,13 +22,13 @@ impl KernelCode {
         code
     }
 
-    pub fn at(&self, address: u64) -> &Arc<Module> {
+    pub fn at(&self, CodeAddress(address): CodeAddress) -> &Arc<Module> {
         let nearest = self.loaded.range(..=address).next_back().map(|(_, known)| known);
         let holder = nearest.filter(|(extent, _)| address < extent.addresses.end);
         holder.map_or(&self.core, |(_, module)| module)
     }
 
-    pub fn change(&mut self, extent: Extent, is_loaded: bool) {
+    pub fn change(&mut self, extent: LoadedCode, is_loaded: bool) {
         self.loaded.remove(&extent.addresses.start);
         if is_loaded {
             self.add(extent);
@@ -43,12 +45,12 @@ impl KernelCode {
         self.replace(|owner| matches!(owner, Owner::Module(_)), loaded::modules());
     }
 
-    fn replace(&mut self, is_listed: impl Fn(&Owner) -> bool, current: Vec<Extent>) {
+    fn replace(&mut self, is_listed: impl Fn(&Owner) -> bool, current: Vec<LoadedCode>) {
         self.loaded.retain(|_, (extent, _)| !is_listed(&extent.owner) || current.contains(extent));
         current.into_iter().for_each(|extent| self.add(extent));
     }
 
-    fn add(&mut self, extent: Extent) {
+    fn add(&mut self, extent: LoadedCode) {
         self.loaded.entry(extent.addresses.start).or_insert_with(|| {
             let name = match &extent.owner {
                 Owner::Module(name) => name,
@@ -68,16 +70,18 @@ mod tests {
     #[test]
     fn code_that_takes_over_an_address_is_another_module() {
         let extent =
-            |name: &str| Extent { addresses: 16..32, owner: Owner::Announced(name.into()) };
+            |name: &str| LoadedCode { addresses: 16..32, owner: Owner::Announced(name.into()) };
         let mut code = KernelCode::new();
-        let core = code.at(20).id;
+        let core = code.at(CodeAddress(20)).id;
         code.change(extent("first"), true);
-        let first = code.at(20).id;
-        assert!(first != core && code.at(32).id == core);
+        let first = code.at(CodeAddress(20)).id;
+        assert!(first != core && code.at(CodeAddress(32)).id == core);
         code.change(extent("first"), false);
-        assert_eq!(code.at(20).id, core);
+        assert_eq!(code.at(CodeAddress(20)).id, core);
         code.change(extent("second"), true);
-        assert!(code.at(20).id != first);
-        assert!(matches!(&code.at(20).annex, Annex::Loaded(it) if *it == extent("second")));
+        assert!(code.at(CodeAddress(20)).id != first);
+        assert!(
+            matches!(&code.at(CodeAddress(20)).annex, Annex::Loaded(it) if *it == extent("second"))
+        );
     }
 }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use super::{DebugFiles, Generated};
-use crate::{sampler::kernel::loaded::Extent, sys::file::Kept, tables::rows::Tables};
+use crate::{sampler::kernel::loaded::LoadedCode, sys::file::Kept, tables::rows::Tables};
 
 /// A body of code under the name by which a process mapped it.
 pub struct Module {
@@ -27,7 +27,7 @@ pub enum Annex {
     /// These go by path, not by content, so that no container can name another's code.
     DebugFiles(Arc<DebugFiles>),
     /// Code that was loaded into the kernel.
-    Loaded(Extent),
+    Loaded(LoadedCode),
 }
 
 pub enum Code {

@@ -1,13 +1,16 @@
 //! Reads `/proc`, for processes that began before we did. Names there are bytes, not text.
 
-use std::{ffi::OsStr, fs, os::unix::ffi::OsStrExt as _, path::Path, str::FromStr};
+use std::{ffi::OsStr, fs, io::ErrorKind, os::unix::ffi::OsStrExt as _, path::Path, str::FromStr};
 
 use anyhow::{Context as _, Result};
 use foldhash::{HashMap, HashSet};
 
-use crate::sampler::kernel::{
-    ProcessMap,
-    events::{FileName, Mapped},
+use crate::{
+    sampler::kernel::{
+        ProcessMap,
+        events::{FileName, Mapped},
+    },
+    sys::{error::of_kind, file::FileOffset},
 };
 
 fn numbered_entries(folder: &str) -> impl Iterator<Item = u32> + use<> {
@@ -18,9 +21,9 @@ fn numbered_entries(folder: &str) -> impl Iterator<Item = u32> + use<> {
 }
 
 /// `/proc/ID/status`.
-pub struct Status(String);
+pub struct ProcStatus(String);
 
-impl Status {
+impl ProcStatus {
     pub fn of(id: u32) -> Option<Self> {
         Some(Self(String::from_utf8_lossy(&fs::read(format!("/proc/{id}/status")).ok()?).into()))
     }
@@ -32,7 +35,7 @@ impl Status {
 }
 
 fn status_field(pid: u32, field: &str) -> Option<u32> {
-    Status::of(pid)?.numbers(field)?.pop()
+    ProcStatus::of(pid)?.numbers(field)?.pop()
 }
 
 /// A field of `/proc/PID/stat` that follows the name, by its number in proc(5).
@@ -52,6 +55,7 @@ fn process_of_thread(id: u32) -> Result<u32> {
     status_field(id, "Tgid:")
         .filter(|pid| is_running(*pid))
         .with_context(|| format!("no running process has PID {id}: look it up with `pgrep NAME`"))
+        .map_err(|error| of_kind(ErrorKind::NotFound, error))
 }
 
 /// False also for a zombie, unless it is only the main thread that has exited.
@@ -144,7 +148,7 @@ fn executable_mapping(line: &[u8], tid: u32) -> Option<Mapped> {
         generation: 0,
         path: exact.unwrap_or_else(|| OsStr::from_bytes(shown).into()),
     };
-    Some(Mapped { addresses, file_offset: hex(offset)?, file, tid, time: None })
+    Some(Mapped { addresses, file_offset: FileOffset(hex(offset)?), file, tid, time: None })
 }
 
 /// The vDSO's bytes. Every 64-bit process has the same.

@@ -10,8 +10,10 @@ use std::{
 };
 
 use sframe_common::{
+    address::CodeAddress,
     mappings::{self, FRAME_POINTER_TABLE, MAX_MAPPINGS},
     stop::Stop,
+    time::Time,
 };
 
 use super::{Code, Files, Generated, Module, files::OpenFile};
@@ -55,7 +57,7 @@ enum Backing {
         bias: u64,
         _file: Option<Arc<OpenFile>>,
         /// When the file could not be opened, if that may pass: it had just been touched, or it hung.
-        missed_at: Option<u64>,
+        missed_at: Option<Time>,
     },
 }
 
@@ -73,7 +75,7 @@ impl Space {
         }
     }
 
-    pub fn find(&self, address: u64) -> Option<&Mapping> {
+    pub fn find(&self, CodeAddress(address): CodeAddress) -> Option<&Mapping> {
         let after = self.mappings.partition_point(|mapping| mapping.addresses.start <= address);
         self.mappings[..after].last().filter(|mapping| address < mapping.addresses.end)
     }
@@ -216,7 +218,7 @@ impl Mapping {
     }
 
     /// Whether its file is worth opening anew for a sample of this time.
-    pub fn is_outdated(&self, time: u64) -> bool {
+    pub fn is_outdated(&self, time: Time) -> bool {
         let Some(Backing::Module { module, missed_at, .. }) = self.region.backing.get() else {
             return false;
         };
@@ -260,7 +262,11 @@ fn is_anonymous(mapped: &Mapped) -> bool {
 
 /// For code that is in no file, perf and `/proc` give different offsets.
 fn file_start(mapped: &Mapped) -> u64 {
-    mapped.addresses.start.wrapping_sub(if mapped.file.inode == 0 { 0 } else { mapped.file_offset })
+    mapped.addresses.start.wrapping_sub(if mapped.file.inode == 0 {
+        0
+    } else {
+        mapped.file_offset.0
+    })
 }
 
 fn is_probe_page(mapped: &Mapped) -> bool {

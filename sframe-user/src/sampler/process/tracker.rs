@@ -1,9 +1,11 @@
 //! Keeps each process's address space in step with the event stream, and the kernel's copy in step
 //! with that.
 
+use std::time::Duration;
+
 use foldhash::HashMap;
 use rustix::process::Pid;
-use sframe_common::record::SampleHeader;
+use sframe_common::{address::CodeAddress, record::SampleHeader, time::Time};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Files, Mapping, Space, procfs, space::Region};
@@ -18,8 +20,8 @@ use crate::{
     },
 };
 
-/// How often one process's mappings may be read from `/proc`, in nanoseconds.
-const REREAD_PERIOD: u64 = 1_000_000_000;
+/// How often one process's mappings may be read from `/proc`.
+const REREAD_PERIOD: Duration = Duration::from_secs(1);
 /// Nothing reports an unmapping. So with this many mappings, and again whenever they have doubled,
 /// a process's are compared with `/proc`. One that is not known to be in scope is forgotten.
 const MANY_MAPPINGS: usize = 1024;
@@ -45,9 +47,9 @@ struct Process {
     stamp: Option<u64>,
     /// A hash of what we gave the kernel.
     installed: Option<u64>,
-    read_at: Option<u64>,
+    read_at: Option<Time>,
     /// During a loss of events, its mappings hold for samples up to this time.
-    confirmed_at: u64,
+    confirmed_at: Time,
     max_mappings: usize,
     life: Life,
 }
@@ -57,7 +59,7 @@ enum Life {
     Running,
     MayBeGone,
     /// Since this time at the latest.
-    Gone(u64),
+    Gone(Time),
 }
 
 impl Process {
@@ -69,7 +71,7 @@ impl Process {
             stamp: None,
             installed: None,
             read_at: None,
-            confirmed_at: 0,
+            confirmed_at: Time::ZERO,
             life: Life::Running,
         }
     }
@@ -191,7 +193,7 @@ impl Tracker {
     pub fn begin_loss(&mut self) {
         self.is_losing = true;
         self.processes.retain(|_, process| process.in_scope);
-        self.processes.values_mut().for_each(|process| process.confirmed_at = 0);
+        self.processes.values_mut().for_each(|process| process.confirmed_at = Time::ZERO);
     }
 
     pub fn end_loss(&mut self) {
@@ -245,7 +247,7 @@ impl Tracker {
                     if addresses.start < range.end && range.start < addresses.end
                         && (file.inode != 0 || mapped.file.inode != 0))
             });
-            if !is_newer && process.space.find(range.start).is_none() {
+            if !is_newer && process.space.find(CodeAddress(range.start)).is_none() {
                 process.space.map(Region::new(mapped), self.version + 1, true);
             }
         }
@@ -280,7 +282,7 @@ impl Tracker {
     }
 
     /// Has the files opened anew that a sample of this time has found outdated.
-    pub fn renew(&mut self, pid: u32, time: u64) {
+    pub fn renew(&mut self, pid: u32, time: Time) {
         if self.may_read(pid) && self.stream.later_changes(pid).is_some_and(|it| it.is_empty()) {
             self.forget(pid, |mapping| mapping.is_outdated(time));
             self.read(pid);
@@ -289,7 +291,8 @@ impl Tracker {
 
     fn may_read(&self, pid: u32) -> bool {
         let read_at = self.processes.get(&pid).and_then(|process| process.read_at);
-        !self.is_losing && read_at.is_none_or(|read_at| clock::now() - read_at >= REREAD_PERIOD)
+        !self.is_losing
+            && read_at.is_none_or(|read_at| clock::now().since(read_at) >= REREAD_PERIOD)
     }
 
     pub fn space_and_files(&mut self, pid: u32) -> (Option<&Space>, &mut Files) {
@@ -317,7 +320,7 @@ impl Tracker {
 
     /// Drops the processes that were gone by `time`, up to which every event has been applied.
     /// Returns the tables that nothing needs any longer.
-    pub fn sweep(&mut self, time: u64) -> Vec<u32> {
+    pub fn sweep(&mut self, time: Time) -> Vec<u32> {
         self.processes.retain(|pid, process| {
             if matches!(process.life, Life::Gone(since) if since < time) {
                 // Our last write may have come after the exit hook.

@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use sframe_common::{
     record::{Origin, Resumed},
     stop::Stop,
+    time::Time,
 };
 
 use super::{OwnedSample, Sample, Sink, Stats, Taken, Trigger, stats::Effort};
@@ -86,7 +87,7 @@ impl<S: Sink> Delivery<S> {
     }
 
     /// Ends the waits that outlast the run. `going_on` are the kernel's: any other has ended unheard.
-    pub fn end_all_waits(&mut self, time: u64, going_on: &[Origin]) {
+    pub fn end_all_waits(&mut self, time: Time, going_on: &[Origin]) {
         for began in going_on {
             if self.waiting.contains_key(&began.tid) {
                 self.end_wait(Resumed {
@@ -104,8 +105,8 @@ impl<S: Sink> Delivery<S> {
         self.stats.lost += u64::from(!sample.is_snapshot);
     }
 
-    fn close(&mut self, mut sample: OwnedSample, effort: &Effort, end: u64) {
-        let length = Duration::from_nanos(end.saturating_sub(sample.time));
+    fn close(&mut self, mut sample: OwnedSample, effort: &Effort, end: Time) {
+        let length = end.since(sample.time);
         if Some(length) >= self.policy.min_wait {
             sample.value = length.as_nanos() as i64;
             sample.borrowed(|sample| self.pass_on(sample, effort));
@@ -134,14 +135,18 @@ mod tests {
         let (sender, lengths) = mpsc::channel();
         let policy = Policy { min_wait: Some(Duration::ZERO), ..Policy::default() };
         let mut delivery = Delivery::new(policy, move |it: &Sample| sender.send(it.value).unwrap());
-        let origin = |time| Origin { time, pid: 1, tid: 2 };
+        let origin = |time| Origin { time: Time::from_nanos(time), pid: 1, tid: 2 };
         for &(began, end) in steps {
             if let Some(end) = end {
-                delivery.end_wait(Resumed { kind: 0, origin: origin(end), began });
+                delivery.end_wait(Resumed {
+                    kind: 0,
+                    origin: origin(end),
+                    began: Time::from_nanos(began),
+                });
                 continue;
             }
             let sample = Sample {
-                time: began,
+                time: Time::from_nanos(began),
                 trigger: Trigger::Blocked,
                 value: 0,
                 is_snapshot: false,
@@ -156,7 +161,7 @@ mod tests {
             };
             delivery.accept(&sample, Effort::default());
         }
-        delivery.end_all_waits(1000, going_on.map(origin).as_slice());
+        delivery.end_all_waits(Time::from_nanos(1000), going_on.map(origin).as_slice());
         (lengths.try_iter().collect(), delivery.stats.lost)
     }
 

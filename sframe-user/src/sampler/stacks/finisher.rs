@@ -1,11 +1,13 @@
 //! Finishes a walk on a copy of the stack, with the kernel's own step function.
 
 use sframe_common::{
+    address::CodeAddress,
     arch::HOST,
+    frame::FrameWord,
     packed::PackedRule,
-    record::{CHUNK_BYTES, FrameWord, MAX_USER_FRAMES},
-    step::Target,
-    stop::{Status, Stop},
+    record::{CHUNK_BYTES, MAX_USER_FRAMES},
+    step::ThreadReader,
+    stop::{Stop, WalkState},
 };
 
 use crate::sampler::kernel::events::StackCopy;
@@ -15,7 +17,7 @@ pub fn finish(
     copy: &StackCopy,
     signature_mask: u64,
     frames: &mut Vec<FrameWord>,
-    mut rule_at: impl FnMut(u64) -> Option<PackedRule>,
+    mut rule_at: impl FnMut(CodeAddress) -> Option<PackedRule>,
 ) -> Option<Stop> {
     let mut cursor = copy.handover.cursor;
     let mut target = CopiedThread { copy, signature_mask, ran_out: false };
@@ -31,8 +33,8 @@ pub fn finish(
         let (frame, status) = cursor.leave(&HOST, &rule, &mut target);
         frames.push(frame);
         match status {
-            Status::WALKING => {}
-            Status::COMPLETE => return None,
+            WalkState::WALKING => {}
+            WalkState::COMPLETE => return None,
             _ if target.ran_out => return Some(Stop::StackCopyShort),
             status => return status.stop(),
         }
@@ -56,7 +58,7 @@ impl CopiedThread<'_> {
     }
 }
 
-impl Target for CopiedThread<'_> {
+impl ThreadReader for CopiedThread<'_> {
     fn read_ahead(&mut self, address: u64) -> Option<u64> {
         self.read(address)
     }

@@ -4,10 +4,14 @@
 //! from there skips a caller, and nothing on the stack shows it. The way to the function's return
 //! does: it says where the return address is.
 
+use std::time::Duration;
+
 use foldhash::HashMap;
 use sframe_common::{
     arch::{HOST, Machine},
-    record::{FrameWord, Guess, SampleHeader},
+    frame::{FrameWord, Guess},
+    record::SampleHeader,
+    time::Time,
 };
 
 use crate::{
@@ -19,17 +23,17 @@ use crate::{
     tables::rows::{self, Exit},
 };
 
-/// For how many nanoseconds a caller's exit is believed. A leaf's is read after each of its samples.
-const CALLER_LIFETIME: u64 = 1_000_000_000;
+/// For how long a caller's exit is believed. A leaf's is read after each of its samples.
+const CALLER_LIFETIME: Duration = Duration::from_secs(1);
 /// A process is forgotten this long after its last guess.
-const IDLE_TIME: u64 = 60_000_000_000;
+const IDLE_TIME: Duration = Duration::from_secs(60);
 const MAX_EXITS: usize = 1 << 15;
 /// A search can run past a call that never returns, so a few refusals prove nothing.
 const CONFIRMATIONS_A_REFUSAL: u64 = 16;
 
 /// What lies at an address.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Place {
+pub enum CodeKind {
     Generated,
     File,
     NoCode,
@@ -40,7 +44,7 @@ pub struct Guesses {
     /// By PID and stamp.
     habits: HashMap<(u32, u64), Habits>,
     /// By process and address, each with the time at which it was read.
-    exits: HashMap<((u32, u64), u64), (Exit, u64)>,
+    exits: HashMap<((u32, u64), u64), (Exit, Time)>,
 }
 
 /// How one process's callers have turned out.
@@ -50,7 +54,7 @@ struct Habits {
     /// Those of a fixed size whose callee is too. Unlike stubs, these tell how compiled code behaves.
     confirmed_by_size: u64,
     refused: u64,
-    last_seen: u64,
+    last_seen: Time,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -71,10 +75,10 @@ impl Guesses {
         &mut self,
         header: &SampleHeader,
         frames: &mut Vec<FrameWord>,
-        caller: Place,
+        caller: CodeKind,
     ) -> bool {
         let process = (header.origin.pid, header.stamp);
-        let link = (caller == Place::Generated).then_some(header.link);
+        let link = (caller == CodeKind::Generated).then_some(header.link.0);
         self.read_exits(header, frames, link);
         let exit =
             |pc: u64| self.exits.get(&(process, pc)).map_or(Exit::Unknown, |(exit, _)| *exit);
@@ -83,14 +87,14 @@ impl Guesses {
         let call_bytes = if HOST.machine == Machine::X86_64 { 8 } else { 0 };
         if let Some((leaf, guess)) = frames.first().and_then(|it| Some((*it, it.guess()?)))
             && guess.bytes > call_bytes
-            && exit(leaf.address()) == (Exit::Stack { bytes: call_bytes, keeps_fp: true })
-            && caller != Place::NoCode
+            && exit(leaf.address().0) == (Exit::Stack { bytes: call_bytes, keeps_fp: true })
+            && caller != CodeKind::NoCode
         {
             let rest =
                 if guess.bytes < Guess::MAX_BYTES { guess.bytes - call_bytes } else { guess.bytes };
             frames[0] = leaf.guessed(call_bytes, true);
-            frames.insert(1, FrameWord::new(header.link - 1, 0).guessed(rest, false));
-            if caller == Place::File {
+            frames.insert(1, FrameWord::new(header.link.call(), 0).guessed(rest, false));
+            if caller == CodeKind::File {
                 frames.truncate(2);
                 return true;
             }
@@ -103,7 +107,7 @@ impl Guesses {
         let verdicts = frames.iter().enumerate().filter_map(|(depth, frame)| {
             let guess = frame.guess()?;
             // After a signal, nothing tells whether a return address lies on top of the stack.
-            let may_be_called = guess.is_interrupted && (depth > 0 || caller != Place::NoCode);
+            let may_be_called = guess.is_interrupted && (depth > 0 || caller != CodeKind::NoCode);
             let may_be_grown = !guess.is_interrupted && callee_has_size(depth) == Some(false);
             Some((depth, guess, judge(guess, exit(pc(*frame, guess)), may_be_called, may_be_grown)))
         });
@@ -136,8 +140,8 @@ impl Guesses {
         let guessed = frames.iter().filter_map(|frame| Some((*frame, frame.guess()?)));
         let places = guessed.map(|(frame, guess)| (pc(frame, guess), guess.is_interrupted));
         let is_stale = |&(pc, is_interrupted): &(u64, bool)| {
-            let lifetime = if is_interrupted { 0 } else { CALLER_LIFETIME };
-            self.exits.get(&(process, pc)).is_none_or(|(_, read)| read + lifetime < origin.time)
+            let lifetime = if is_interrupted { Duration::ZERO } else { CALLER_LIFETIME };
+            self.exits.get(&(process, pc)).is_none_or(|(_, read)| *read + lifetime < origin.time)
         };
         let places = places.chain(link.map(|pc| (pc, false)));
         let mut stale: Vec<_> = places.filter(is_stale).map(|(pc, _)| pc).collect();
@@ -162,7 +166,7 @@ impl Guesses {
         self.exits.extend(exits.into_iter().flatten().map(|(pc, it)| ((process, pc), (it, now))));
     }
 
-    pub fn sweep(&mut self, time: u64) {
+    pub fn sweep(&mut self, time: Time) {
         let count = self.habits.len();
         self.habits.retain(|_, habits| time < habits.last_seen + IDLE_TIME);
         if self.habits.len() < count {
@@ -173,7 +177,7 @@ impl Guesses {
 
 /// The next instruction that the frame runs.
 fn pc(frame: FrameWord, guess: Guess) -> u64 {
-    frame.address() + u64::from(!guess.is_interrupted)
+    frame.address().0 + u64::from(!guess.is_interrupted)
 }
 
 /// `may_be_called`: it may have been called an instant ago, or may never make a frame.

@@ -6,7 +6,7 @@ mod guesses;
 #[cfg(test)]
 mod oracle;
 mod pager;
-mod profiler;
+mod running;
 mod sample;
 mod sink;
 mod stats;
@@ -15,7 +15,7 @@ mod tests;
 mod worker;
 
 pub use delivery::Policy;
-pub use profiler::Profiler;
+pub use running::Sampler;
 pub use sample::{Frame, OwnedSample, Sample, Trigger};
 pub use sink::{Sink, Taken};
 pub use stats::Stats;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sframe_common::{record::trigger, stop::Stop};
+use sframe_common::{record::trigger, stop::Stop, time::Time};
 
 use crate::sampler::process::{Module, Placement};
 
@@ -11,8 +11,7 @@ pub type Sample<'a> = SampleOf<&'a [u8], &'a Arc<Placement>, &'a [Frame<'a>]>;
 pub type OwnedSample = SampleOf<Box<[u8]>, Arc<Placement>, Vec<(Arc<Module>, u64)>>;
 
 pub struct SampleOf<Text, Place, Frames> {
-    /// Nanoseconds on `CLOCK_MONOTONIC`.
-    pub time: u64,
+    pub time: Time,
     pub trigger: Trigger,
     /// What it stands for: nanoseconds, events, or a probe's argument.
     pub value: i64,

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use sframe_common::time::Time;
+
 use super::Sample;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -16,7 +18,7 @@ pub trait Sink: Send + 'static {
 
     /// Every sample from before `time` has been taken, but for waits that go on. Returns how soon
     /// the sink wants to hear again.
-    fn reach(&mut self, _time: u64) -> Duration {
+    fn reach(&mut self, _time: Time) -> Duration {
         Duration::MAX
     }
 }

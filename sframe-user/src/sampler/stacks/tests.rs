@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Profiler, Sample, Sink};
+use super::{Sample, Sampler, Sink};
 use crate::sampler::kernel::{Scope, Settings};
 
 struct Spinner(Child);
@@ -18,9 +18,9 @@ impl Spinner {
         Self(Command::new(shell).args(["-c", "while :; do :; done"]).spawn().unwrap())
     }
 
-    fn profile(&self, sink: impl Sink) -> Profiler {
+    fn profile(&self, sink: impl Sink) -> Sampler {
         let settings = Settings::new(Scope::Processes(vec![self.0.id()]), None, false);
-        Profiler::start(&settings, Duration::from_millis(2), sink).unwrap()
+        Sampler::start(&settings, Duration::from_millis(2), sink).unwrap()
     }
 }
 
@@ -42,22 +42,22 @@ fn wait_until(condition: impl Fn() -> bool) {
 #[test]
 fn a_panic_costs_one_sample() {
     let (spinner, mut count) = (Spinner::start("sh"), 0);
-    let mut profiler = spinner.profile(move |_: &Sample| {
+    let mut sampler = spinner.profile(move |_: &Sample| {
         count += 1;
         assert_ne!(count, 3, "planted");
     });
-    wait_until(|| profiler.stats().samples > 10);
-    assert_eq!(profiler.stop().unwrap().lost, 1);
+    wait_until(|| sampler.stats().samples > 10);
+    assert_eq!(sampler.stop().unwrap().lost, 1);
 }
 
 #[test]
 fn a_sink_that_hangs_shows_as_a_stall_and_the_ring_is_drained_meanwhile() {
     let (spinner, (release, released)) = (Spinner::start("sh"), mpsc::channel::<()>());
-    let mut profiler = spinner.profile(move |_: &Sample| _ = released.recv());
-    wait_until(|| profiler.stalled_for() > Duration::from_secs(3));
+    let mut sampler = spinner.profile(move |_: &Sample| _ = released.recv());
+    wait_until(|| sampler.stalled_for() > Duration::from_secs(3));
     drop(release);
-    wait_until(|| profiler.stalled_for() < Duration::from_secs(1));
-    let stats = profiler.stop().unwrap();
+    wait_until(|| sampler.stalled_for() < Duration::from_secs(1));
+    let stats = sampler.stop().unwrap();
     assert!(stats.samples > 100 && stats.lost == 0, "{} lost", stats.lost);
 }
 
@@ -67,10 +67,10 @@ fn the_pages_of_a_dead_file_are_freed() {
     let shell = folder.path().join("sh");
     assert!(Command::new("cp").arg("/bin/sh").arg(&shell).status().unwrap().success());
     let spinner = Spinner::start(&shell);
-    let profiler = spinner.profile(|_: &Sample| {});
-    wait_until(|| profiler.stats().complete > 100);
-    let rows = profiler.stats().table_rows;
+    let sampler = spinner.profile(|_: &Sample| {});
+    wait_until(|| sampler.stats().complete > 100);
+    let rows = sampler.stats().table_rows;
     drop(spinner);
     fs::remove_file(shell).unwrap();
-    wait_until(|| profiler.stats().table_rows < rows);
+    wait_until(|| sampler.stats().table_rows < rows);
 }

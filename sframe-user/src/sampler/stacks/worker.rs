@@ -8,17 +8,19 @@ use std::{
 
 use parking_lot::Mutex;
 use sframe_common::{
+    frame::FrameWord,
     packed::PackedRule,
-    record::{FrameWord, Origin},
+    record::Origin,
     rule::Source,
-    stop::{Status, Stop},
+    stop::{Stop, WalkState},
+    time::Time,
 };
 
 use super::{
     Frame, Sample, Sink, Stats, Trigger,
     delivery::Delivery,
     finisher,
-    guesses::{Guesses, Place},
+    guesses::{CodeKind, Guesses},
     pager::Pager,
     stats::Effort,
 };
@@ -38,7 +40,7 @@ pub struct Shared {
     /// When the worker last came further in time.
     pub advanced: Mutex<Instant>,
     /// When sampling stopped, and the samples of the threads that were waiting then.
-    pub end: OnceLock<(u64, Vec<Origin>)>,
+    pub end: OnceLock<(Time, Vec<Origin>)>,
 }
 
 pub struct Worker<S> {
@@ -79,7 +81,7 @@ impl<S: Sink> Worker<S> {
     /// Runs to the end of the stream.
     pub fn run(mut self, shared: &Shared) {
         events::hurry_this_thread();
-        let (mut swept, mut reached) = (Instant::now(), 0);
+        let (mut swept, mut reached) = (Instant::now(), Time::ZERO);
         loop {
             let time = self.take_round();
             if time > reached {
@@ -106,9 +108,9 @@ impl<S: Sink> Worker<S> {
     }
 
     /// Returns the time up to which all events have been handled.
-    fn take_round(&mut self) -> u64 {
+    fn take_round(&mut self) -> Time {
         let (count, settled) = self.stream.fetch();
-        let mut latest = 0;
+        let mut latest = Time::ZERO;
         for _ in 0..count.min(EVENTS_A_ROUND) {
             let Some((event, time)) = self.stream.next() else { break };
             let is_sample = matches!(event, Event::Sample(_));
@@ -150,7 +152,7 @@ impl<S: Sink> Worker<S> {
 
     fn sample(&mut self, raw: &RawSample) {
         let header = &raw.header;
-        let handed_over = header.status == Status::HANDED_OVER;
+        let handed_over = header.status == WalkState::HANDED_OVER;
         self.user_frames.clear();
         self.user_frames.extend(raw.user_frames());
         let mut from_kernel = self.user_frames.len();
@@ -196,7 +198,7 @@ impl<S: Sink> Worker<S> {
             mapping.note_needed(now);
             let (module, bias) = space.module(mapping, files, [origin.tid, origin.pid]);
             Some(match &module.code {
-                Code::File(image) => self.pager.rule(image, address.wrapping_sub(bias)),
+                Code::File(image) => self.pager.rule(image, address.in_file(bias)),
                 _ => PackedRule::throughout(mapping.for_kernel()?.table),
             })
         });
@@ -210,11 +212,11 @@ impl<S: Sink> Worker<S> {
     fn check_guesses(&mut self, raw: &RawSample) -> bool {
         let origin = raw.header.origin;
         let (Some(space), files) = self.tracker.space_and_files(origin.pid) else { return false };
-        let caller = raw.header.link.wrapping_sub(1);
-        let caller = space.find(caller).map_or(Place::NoCode, |mapping| {
+        let caller = raw.header.link.call();
+        let caller = space.find(caller).map_or(CodeKind::NoCode, |mapping| {
             match space.module(mapping, files, [origin.tid, origin.pid]).0.code {
-                Code::Generated(_) => Place::Generated,
-                _ => Place::File,
+                Code::Generated(_) => CodeKind::Generated,
+                _ => CodeKind::File,
             }
         });
         self.guesses.check(&raw.header, &mut self.user_frames, caller)
@@ -231,12 +233,8 @@ impl<S: Sink> Worker<S> {
         let (header, origin) = (&raw.header, raw.header.origin);
         let mut frames =
             Vec::with_capacity(usize::from(header.kernel_frames) + self.user_frames.len() + 1);
-        // Only the innermost is not a return address.
-        let kernel_frames =
-            raw.kernel_frames().enumerate().map(|(depth, pc)| pc.wrapping_sub((depth > 0).into()));
-        frames.extend(
-            kernel_frames.map(|address| Frame { module: self.kernel.at(address), address }),
-        );
+        let in_kernel = |at| Frame { module: self.kernel.at(at), address: at.0 };
+        frames.extend(raw.kernel_frames().map(in_kernel));
         let mut effort = Effort { kernel_frames: frames.len() as u64, ..Effort::default() };
 
         let (space, files) = self.tracker.space_and_files(origin.pid);
@@ -244,14 +242,14 @@ impl<S: Sink> Worker<S> {
         let mut is_outdated = false;
         for (depth, frame) in self.user_frames.iter().enumerate() {
             let address = frame.address();
-            current = current.filter(|(mapping, ..)| mapping.addresses.contains(&address)).or_else(
-                || {
+            current = current
+                .filter(|(mapping, ..)| mapping.addresses.contains(&address.0))
+                .or_else(|| {
                     let mapping = space?.find(address)?;
                     let (module, bias) = space?.module(mapping, files, [origin.tid, origin.pid]);
                     is_outdated |= mapping.is_outdated(origin.time);
                     Some((mapping, module, bias))
-                },
-            );
+                });
             let Some((mapping, module, bias)) = current else {
                 stop = Some(Stop::UnknownMapping);
                 break;
@@ -262,7 +260,7 @@ impl<S: Sink> Worker<S> {
                 }
                 stop = Some(Stop::InsideProbe);
             }
-            let address = address.wrapping_sub(bias);
+            let address = address.in_file(bias);
             // Only a file that has given its rows is known not to hang.
             let image = || match &module.code {
                 Code::File(image) if self.pager.has_page(image, address) => Some(image),
@@ -305,7 +303,7 @@ impl<S: Sink> Worker<S> {
             trigger: Trigger::from_code(header.trigger),
             value: header.value as i64,
             is_snapshot: raw.is_snapshot(),
-            finished_in_userspace: header.status == Status::HANDED_OVER,
+            finished_in_userspace: header.status == WalkState::HANDED_OVER,
             pid: origin.pid,
             tid: origin.tid,
             process_name: process_name.unwrap_or(thread_name),

@@ -15,6 +15,7 @@ use rustix::{
     fs::{AtFlags, CWD, Statx, StatxFlags},
     process::{Resource, getrlimit},
 };
+use sframe_common::time::Time;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::{descriptor_path, open_at_once, truncation::Guard};
@@ -35,15 +36,15 @@ pub struct Kept {
     _descriptor: Option<File>,
     subject: Subject,
     owner: u32,
-    opened: Stamp,
+    opened: Revision,
     fingerprint: u128,
-    /// The latest stamp under which the fingerprint was found the same.
-    checked: Mutex<Stamp>,
-    found_changed_at: OnceLock<u64>,
+    /// The latest revision under which the fingerprint was found the same.
+    checked: Mutex<Revision>,
+    found_changed_at: OnceLock<Time>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Stamp {
+struct Revision {
     size: u64,
     modified: (i64, u32),
     /// Unlike the other date, nobody can set it. But a new name or mode, or a deletion, moves it too.
@@ -60,7 +61,7 @@ fn status_at(folder: impl AsFd, path: &str) -> io::Result<Statx> {
     Ok(rustix::fs::statx(folder, path, flags, StatxFlags::BASIC_STATS)?)
 }
 
-impl Stamp {
+impl Revision {
     fn of(found: &Statx) -> Self {
         let [modified, touched] =
             [found.stx_mtime, found.stx_ctime].map(|it| (it.tv_sec, it.tv_nsec));
@@ -90,8 +91,8 @@ impl Kept {
             _descriptor: descriptor,
             subject: Subject::File { device, inode: found.stx_ino },
             owner: found.stx_uid,
-            opened: Stamp::of(&found),
-            checked: Mutex::new(Stamp::of(&found)),
+            opened: Revision::of(&found),
+            checked: Mutex::new(Revision::of(&found)),
             found_changed_at: OnceLock::new(),
         })
     }
@@ -120,19 +121,19 @@ impl Kept {
 
     /// Whether nothing at all has happened to the file. This never waits.
     pub fn is_untouched(&self) -> bool {
-        self.stamp() == Some(self.opened)
+        self.revision() == Some(self.opened)
     }
 
     /// Whether it has the content that it had, whatever has happened to its names.
     pub fn is_unchanged(&self) -> bool {
-        let is_the_same = |stamp: Stamp| {
-            let is_checked = stamp == *self.checked.lock();
+        let is_the_same = |revision: Revision| {
+            let is_checked = revision == *self.checked.lock();
             let holds = is_checked
-                || Stamp { touched: self.opened.touched, ..stamp } == self.opened
+                || Revision { touched: self.opened.touched, ..revision } == self.opened
                     && fingerprint(&self.map) == self.fingerprint;
-            holds.then(|| *self.checked.lock() = stamp).is_some()
+            holds.then(|| *self.checked.lock() = revision).is_some()
         };
-        if self.found_changed_at().is_none() && !self.stamp().is_some_and(is_the_same) {
+        if self.found_changed_at().is_none() && !self.revision().is_some_and(is_the_same) {
             self.found_changed_at.get_or_init(clock::now);
         }
         self.found_changed_at().is_none()
@@ -143,7 +144,7 @@ impl Kept {
         self.is_unchanged().then(read).flatten().filter(|_| self.is_unchanged())
     }
 
-    pub fn found_changed_at(&self) -> Option<u64> {
+    pub fn found_changed_at(&self) -> Option<Time> {
         self.found_changed_at.get().copied()
     }
 
@@ -151,8 +152,8 @@ impl Kept {
         status_at(CWD, &self.path)
     }
 
-    fn stamp(&self) -> Option<Stamp> {
-        self.status().ok().as_ref().map(Stamp::of)
+    fn revision(&self) -> Option<Revision> {
+        self.status().ok().as_ref().map(Revision::of)
     }
 }
 

@@ -33,7 +33,7 @@ pub struct Folder(File);
 
 /// A name in a folder.
 #[derive(Debug)]
-pub struct Place {
+pub struct Resolved {
     pub folder: Folder,
     pub name: OsString,
     /// A handle of what has the name. Only in `/proc` is that reached through a link.
@@ -48,7 +48,7 @@ enum Missing {
     Make { is_the_invokers: bool },
 }
 
-impl Place {
+impl Resolved {
     /// Where the links in `path` end. Call [`Self::check_links`] before writing there.
     pub fn find(path: &Path) -> io::Result<Self> {
         with_own_rights(|| Self::walk(path, Missing::Fail))
@@ -140,7 +140,7 @@ impl Folder {
     /// Makes the folders that are missing, with mode 750. Under sudo they are the user's if the user
     /// could have made them, or if `is_the_invokers`.
     pub fn reach(path: &Path, is_the_invokers: bool) -> io::Result<Self> {
-        let place = with_own_rights(|| Place::walk(path, Missing::Make { is_the_invokers }))?;
+        let place = with_own_rights(|| Resolved::walk(path, Missing::Make { is_the_invokers }))?;
         place.check_links(false)?;
         let found = Self(place.found.ok_or(Errno::NOENT)?);
         Ok(Self(found.open_with(

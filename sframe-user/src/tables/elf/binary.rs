@@ -11,7 +11,7 @@ use object::{
 use sframe_common::arch::{AARCH64, Arch, X86_64};
 
 use super::Packed;
-use crate::sys::file::Kept;
+use crate::sys::file::{FileOffset, Kept};
 
 pub(super) type Header = elf::FileHeader64<Endianness>;
 
@@ -28,7 +28,7 @@ pub struct Binary {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Extent {
     pub address: u64,
-    pub file_offset: u64,
+    pub file_offset: FileOffset,
     pub size: u64,
 }
 
@@ -37,7 +37,7 @@ impl Extent {
     pub fn skip(self, bytes: u64) -> Self {
         Self {
             address: self.address.wrapping_add(bytes),
-            file_offset: self.file_offset.saturating_add(bytes),
+            file_offset: FileOffset(self.file_offset.0.saturating_add(bytes)),
             size: self.size.saturating_sub(bytes),
         }
     }
@@ -118,7 +118,7 @@ impl Binary {
 
     /// As much of `extent` as the file has.
     pub fn data(&self, extent: Extent) -> &[u8] {
-        let rest = self.bytes().get(extent.file_offset as usize..).unwrap_or_default();
+        let rest = self.bytes().get(extent.file_offset.0 as usize..).unwrap_or_default();
         rest.get(..extent.size as usize).unwrap_or(rest)
     }
 
@@ -179,8 +179,9 @@ impl Binary {
         };
         let section = |(index, header)| {
             has_name(header)?;
-            let (file_offset, size) = header.file_range(endian).filter(|(_, size)| *size != 0)?;
-            let extent = Extent { address: header.sh_addr(endian), file_offset, size };
+            let (start, size) = header.file_range(endian).filter(|(_, size)| *size != 0)?;
+            let extent =
+                Extent { address: header.sh_addr(endian), file_offset: FileOffset(start), size };
             let is_compressed = header.sh_flags(endian) & u64::from(elf::SHF_COMPRESSED) != 0;
             Some(Section { index, extent, is_compressed })
         };

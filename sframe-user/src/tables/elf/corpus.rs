@@ -38,7 +38,7 @@ pub fn edited(binary: &Binary, edit: impl FnOnce(&mut [u8])) -> Binary {
 /// Where the sections of this name lie in the file.
 pub fn file_ranges(binary: &Binary, section: &str) -> Vec<Range<usize>> {
     let extents = binary.sections(section).into_iter().map(|section| section.extent);
-    extents.map(|it| it.file_offset as usize..(it.file_offset + it.size) as usize).collect()
+    extents.map(|it| it.file_offset.0 as usize..(it.file_offset.0 + it.size) as usize).collect()
 }
 
 /// A copy of `binary` with these sections zeroed.

@@ -8,11 +8,12 @@ use object::{
 };
 
 use super::{Binary, Extent};
+use crate::sys::file::FileOffset;
 
 #[derive(Clone, Debug)]
 pub struct Segment {
     pub addresses: Range<u64>,
-    pub file_offset: u64,
+    pub file_offset: FileOffset,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,7 +55,7 @@ impl Binary {
     }
 
     /// Run-time address minus the file's own, for an executable mapping of it.
-    pub fn load_bias(&self, mapping: Range<u64>, file_offset: u64) -> Option<u64> {
+    pub fn load_bias(&self, mapping: Range<u64>, file_offset: FileOffset) -> Option<u64> {
         bias(&self.code_segments(), mapping, file_offset)
     }
 
@@ -79,7 +80,7 @@ impl Binary {
             .filter(move |it| it.p_type(endian) == kind && it.p_flags(endian) & flags == flags)
             .map(move |it| Extent {
                 address: it.p_vaddr(endian),
-                file_offset: it.p_offset(endian),
+                file_offset: FileOffset(it.p_offset(endian)),
                 size: it.p_filesz(endian),
             })
             .filter(|extent| extent.size != 0)
@@ -88,14 +89,19 @@ impl Binary {
 
 /// Segments can share a page of the file, so a mapping can hold bytes of several. It belongs to
 /// the one whose pages it matches best.
-pub(super) fn bias(segments: &[Segment], mapping: Range<u64>, file_offset: u64) -> Option<u64> {
-    let mapped = file_offset..file_offset.checked_add(mapping.end.checked_sub(mapping.start)?)?;
+pub(super) fn bias(
+    segments: &[Segment],
+    mapping: Range<u64>,
+    file_offset: FileOffset,
+) -> Option<u64> {
+    let mapped =
+        file_offset.0..file_offset.0.checked_add(mapping.end.checked_sub(mapping.start)?)?;
     let candidate = |segment: &Segment| {
-        let start = segment.file_offset;
+        let start = segment.file_offset.0;
         let end = start.checked_add(segment.addresses.end - segment.addresses.start)?;
         let shared = end.min(mapped.end).saturating_sub(start.max(mapped.start));
         let shift = segment.addresses.start.wrapping_sub(start);
-        let bias = mapping.start.wrapping_sub(file_offset).wrapping_sub(shift);
+        let bias = mapping.start.wrapping_sub(file_offset.0).wrapping_sub(shift);
         let fit =
             |page: u64| {
                 let pages = start - start % page..end.checked_next_multiple_of(page)?;

@@ -4,18 +4,19 @@ use super::{
     Binary, Role, corpus,
     segments::{Segment, bias},
 };
+use crate::sys::file::FileOffset;
 
 const BIAS: u64 = 0x7f12_3450_0000;
 
 /// The bytes of the file that a loader maps for `segment`.
 fn file_pages(segment: &Segment, page: u64) -> (u64, u64) {
-    let end = segment.file_offset + segment.addresses.end - segment.addresses.start;
-    (segment.file_offset / page * page, end.next_multiple_of(page))
+    let end = segment.file_offset.0 + segment.addresses.end - segment.addresses.start;
+    (segment.file_offset.0 / page * page, end.next_multiple_of(page))
 }
 
 fn bias_of(segments: &[Segment], of: &Segment, (start, end): (u64, u64)) -> Option<u64> {
-    let address = BIAS + of.addresses.start - of.file_offset + start;
-    bias(segments, address..address + (end - start), start)
+    let address = BIAS + of.addresses.start - of.file_offset.0 + start;
+    bias(segments, address..address + (end - start), FileOffset(start))
 }
 
 #[test]
@@ -33,7 +34,7 @@ fn tells_apart_code_segments_that_share_a_page() {
         for (first_size, second_size) in [(0x40, 5 * page), (5 * page, 0x40), (page, 3 * page)] {
             let segment = |file_offset, shift, size| Segment {
                 addresses: file_offset + shift..file_offset + shift + size,
-                file_offset,
+                file_offset: FileOffset(file_offset),
             };
             let start = page + 0x120;
             let both = [

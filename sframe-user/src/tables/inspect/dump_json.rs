@@ -5,7 +5,7 @@ use std::{cell::Cell, io::Write};
 use anyhow::Result;
 use serde::{Serialize, Serializer};
 
-use super::{Subject, notation};
+use super::{Inspected, notation};
 use crate::tables::sframe::{Abi, Header, PcType, Row, Table};
 
 /// An iterator that serialises, once, as an array.
@@ -65,13 +65,13 @@ struct RowData {
 }
 
 /// `tables` have been verified, so no function or row is passed over here.
-pub fn write(subject: &Subject, tables: &[Table], out: &mut impl Write) -> Result<()> {
+pub fn write(inspected: &Inspected, tables: &[Table], out: &mut impl Write) -> Result<()> {
     let tables = tables.iter().map(|table| {
         let header = &table.header;
         let functions = (0..header.function_count).filter_map(move |index| {
             let function = table.function(index).ok()?;
             Some(FunctionData {
-                name: subject.function_name(table, index),
+                name: inspected.function_name(table, index),
                 start: function.start,
                 size: function.size,
                 repeat_size: match function.pc_type {

@@ -7,7 +7,7 @@ use serde::Serialize;
 use sframe_common::{arch::Arch, page::PAGE_BYTES, rule::Rule};
 
 use super::{
-    Subject,
+    Inspected,
     dump_json::streamed,
     notation::{Columns, Described, describe},
 };
@@ -32,12 +32,12 @@ struct File<Rows> {
 /// All rows, or only the one at `place`: an address in hexadecimal, or a symbol with an optional
 /// `+OFFSET`.
 pub fn write(
-    subject: &Subject,
+    inspected: &Inspected,
     place: Option<&str>,
     as_json: bool,
     out: &mut impl Write,
 ) -> Result<()> {
-    let binary = subject.binary();
+    let binary = inspected.binary();
     ensure!(
         !binary.is_relocatable(),
         "it is not linked, so it has no addresses yet: link it, or leave out --rows and --at"
@@ -47,17 +47,17 @@ pub fn write(
         .context("only x86_64 and arm64 files are flattened: leave out --rows and --at")?;
     let segments = binary.code_segments();
     let rows_of = |page: u32| {
-        let rows = subject.tables.page(page).rows.into_iter();
+        let rows = inspected.tables.page(page).rows.into_iter();
         rows.map(move |row| (u64::from(page) * PAGE_BYTES + u64::from(row.offset), row.rule))
     };
 
     let Some(place) = place else {
-        let rows = subject.code_pages().into_iter().flat_map(rows_of);
+        let rows = inspected.code_pages().into_iter().flat_map(rows_of);
         let rows = rows
-            .map(|(address, rule)| flat(&arch, address, rule, subject.name_starting_at(address)));
+            .map(|(address, rule)| flat(&arch, address, rule, inspected.name_starting_at(address)));
         return print(rows, as_json, out);
     };
-    let address = resolve(subject, place)?;
+    let address = resolve(inspected, place)?;
     let page = u32::try_from(address / PAGE_BYTES)
         .ok()
         .filter(|_| segments.iter().any(|code| code.addresses.contains(&address)));
@@ -68,7 +68,7 @@ pub fn write(
         .take_while(|(start, _)| *start <= address)
         .last()
         .map_or(Rule::NONE, |(_, rule)| rule);
-    print([flat(&arch, address, rule, subject.name_at(address))].into_iter(), as_json, out)
+    print([flat(&arch, address, rule, inspected.name_at(address))].into_iter(), as_json, out)
 }
 
 fn flat(arch: &Arch, address: u64, rule: Rule, name: Option<String>) -> FlatRow {
@@ -76,11 +76,11 @@ fn flat(arch: &Arch, address: u64, rule: Rule, name: Option<String>) -> FlatRow 
 }
 
 /// A symbol comes first, since `add` and `face` are numbers too.
-fn resolve(subject: &Subject, place: &str) -> Result<u64> {
+fn resolve(inspected: &Inspected, place: &str) -> Result<u64> {
     let hexadecimal = |text: &str| {
         u64::from_str_radix(text.trim_start_matches("0x").trim_start_matches("0X"), 16).ok()
     };
-    let symbol = |name| subject.names.addresses_of(subject.binary(), name).first().copied();
+    let symbol = |name| inspected.names.addresses_of(inspected.binary(), name).first().copied();
     let with_offset = || {
         let (name, offset) = place.rsplit_once('+')?;
         symbol(name)?.checked_add(offset.parse().ok().or_else(|| hexadecimal(offset))?)

@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::Result;
 
 use super::{
-    Subject,
+    Inspected,
     notation::{self, RA_UNDEFINED},
 };
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
 };
 
 pub fn write(
-    subject: &Subject,
+    inspected: &Inspected,
     tables: &[Table],
     with_names: bool,
     out: &mut impl Write,
@@ -28,7 +28,8 @@ pub fn write(
             let function = table.function(index)?;
             writeln!(out)?;
             // On a line of its own, so that every other line is readelf's.
-            if let Some(name) = with_names.then(|| subject.function_name(table, index)).flatten() {
+            if let Some(name) = with_names.then(|| inspected.function_name(table, index)).flatten()
+            {
                 writeln!(out, "    <{}>:", printable(&name))?;
             }
             write_function(&table.header, index, &function, out)?;

@@ -4,10 +4,10 @@ pub mod check;
 pub mod dump_json;
 pub mod dump_rows;
 pub mod dump_text;
+mod inspected;
 mod notation;
-mod subject;
 
-pub use subject::{Subject, is_walkable_elf};
+pub use inspected::{Inspected, is_walkable_elf};
 
 /// An I/O error stays one, so that a closed pipe is recognised.
 fn write_json(value: &impl serde::Serialize, out: &mut impl std::io::Write) -> anyhow::Result<()> {

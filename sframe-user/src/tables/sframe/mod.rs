@@ -45,7 +45,7 @@ pub fn tables(binary: &Binary) -> Vec<(Extent, Result<Table<'_>, Error>)> {
         // Linkers that do not merge tables lay them end to end, with zeros between (L2).
         while let Some(zeros) = binary.data(rest).iter().position(|byte| *byte != 0) {
             rest = rest.skip(zeros as u64);
-            let offset = rest.file_offset - section.extent.file_offset;
+            let offset = rest.file_offset.0 - section.extent.file_offset.0;
             let table = Table::parse(binary.data(rest), rest.address)
                 .map(|table| table.relocated(relocations, offset));
             tables.push((rest, table));

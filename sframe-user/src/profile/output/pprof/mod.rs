@@ -120,7 +120,7 @@ fn mappings<'a>(profile: &'a Profile, strings: &mut Strings<'a>) -> Vec<proto::M
         id,
         memory_start: mapping.addresses.start,
         memory_limit: mapping.addresses.end,
-        file_offset: mapping.file_offset,
+        file_offset: mapping.file_offset.0,
         filename: strings.index(&mapping.path),
         build_id: strings.index(&mapping.build_id),
         // Every location has a name, so readers need not hunt for the binary.

@@ -9,9 +9,12 @@ use std::{
 use anyhow::{Context as _, Result, anyhow, bail};
 use rustix::event::epoll;
 
-use crate::sampler::kernel::{
-    Counter,
-    perf::{self, SidebandRing},
+use crate::{
+    sampler::kernel::{
+        Counter,
+        perf::{self, SidebandRing},
+    },
+    sys::error::of_kind,
 };
 
 #[derive(Default)]
@@ -91,5 +94,5 @@ fn explain(cpu: u32, error: &std::io::Error) -> anyhow::Error {
         Some(libc::EPERM) => "; grant CAP_IPC_LOCK or raise `ulimit -l`, or check for seccomp",
         _ => "",
     };
-    anyhow!("cannot open perf events on CPU {cpu}: {error}{advice}")
+    of_kind(error.kind(), anyhow!("cannot open perf events on CPU {cpu}: {error}{advice}"))
 }

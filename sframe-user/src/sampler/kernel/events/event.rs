@@ -3,14 +3,21 @@
 use std::{ops::Range, path::PathBuf};
 
 use bytes::Bytes;
-use sframe_common::record::{FrameWord, Resumed, SampleHeader};
+use sframe_common::{
+    address::{CodeAddress, ReturnAddress},
+    frame::FrameWord,
+    record::{Resumed, SampleHeader},
+    time::Time,
+};
 
 use super::StackCopy;
-use crate::{sampler::kernel::loaded::Extent, sys::patience::Subject};
+use crate::{
+    sampler::kernel::loaded::LoadedCode,
+    sys::{file::FileOffset, patience::Subject},
+};
 
 pub struct Timed {
-    /// Nanoseconds on `CLOCK_MONOTONIC`.
-    pub time: u64,
+    pub time: Time,
     pub event: Event,
 }
 
@@ -24,7 +31,7 @@ pub enum Event {
     Resumed(Resumed),
     /// BPF code has come into the kernel, or has left it.
     KernelCode {
-        extent: Extent,
+        extent: LoadedCode,
         is_loaded: bool,
     },
     /// Changes may be missing from here on, so what we know of any process needs a check.
@@ -53,12 +60,12 @@ pub enum Change {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mapped {
     pub addresses: Range<u64>,
-    pub file_offset: u64,
+    pub file_offset: FileOffset,
     pub file: FileName,
     /// The thread that made it.
     pub tid: u32,
     /// When it was made, if we saw that happen.
-    pub time: Option<u64>,
+    pub time: Option<Time>,
 }
 
 /// All that the kernel says about which file a mapping is of.
@@ -94,8 +101,9 @@ impl RawSample {
         self.header.cgroup == 0
     }
 
-    pub fn kernel_frames(&self) -> impl Iterator<Item = u64> {
-        self.words().take(self.header.kernel_frames.into())
+    pub fn kernel_frames(&self) -> impl Iterator<Item = CodeAddress> {
+        let words = self.words().take(self.header.kernel_frames.into()).enumerate();
+        words.map(|(depth, pc)| if depth == 0 { CodeAddress(pc) } else { ReturnAddress(pc).call() })
     }
 
     pub fn user_frames(&self) -> impl Iterator<Item = FrameWord> {

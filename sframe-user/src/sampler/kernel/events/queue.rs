@@ -7,9 +7,11 @@ use std::{
         atomic::{AtomicUsize, Ordering::Relaxed},
         mpsc::SyncSender,
     },
+    time::Duration,
 };
 
 use aya::maps::{MapData, RingBuf};
+use sframe_common::time::Time;
 
 use super::{
     Change, Event, Mapped, RawSample, Timed,
@@ -20,8 +22,8 @@ use super::{
 };
 use crate::sys::clock;
 
-/// A sample is in its ring within this many nanoseconds of its time.
-const WALK_TIME: u64 = 2_000_000;
+/// A sample is in its ring within this long of its time.
+const WALK_TIME: Duration = Duration::from_millis(2);
 /// A pass ends here even if records keep coming, or the tables that would stem them are never loaded.
 const BYTES_A_PASS: usize = 512 << 10;
 
@@ -35,9 +37,9 @@ pub struct Queue {
     pub backlog: Arc<Backlog>,
     fairness: Fairness,
     /// No event from before this time is still to become ready.
-    pub settled: u64,
+    pub settled: Time,
     /// Everything up to this time has been drained.
-    watermark: u64,
+    watermark: Time,
     is_behind: bool,
     loss: Loss,
     pub dropped_samples: u64,
@@ -79,8 +81,8 @@ impl Queue {
             held: Vec::new(),
             backlog: Arc::default(),
             fairness: Fairness::new(budget),
-            settled: 0,
-            watermark: 0,
+            settled: Time::ZERO,
+            watermark: Time::ZERO,
             is_behind: false,
             loss: Loss::None,
             dropped_samples: 0,
@@ -100,7 +102,7 @@ impl Queue {
         let vouching = self.held.iter().filter(|timed| {
             !self.is_behind || matches!(timed.event, Event::Sample(_) | Event::Resumed(_))
         });
-        self.watermark = vouching.map(|timed| timed.time).fold(self.watermark, u64::max);
+        self.watermark = vouching.map(|timed| timed.time).fold(self.watermark, Time::max);
         self.drain_sideband();
         self.loss = match self.loss {
             Loss::Noticed => Loss::Ending,
@@ -121,8 +123,8 @@ impl Queue {
         self.backlog.ready.fetch_add(settled, Relaxed);
         self.ready.extend(self.held.drain(..settled));
         let drained = if self.is_behind { self.watermark } else { began };
-        let earliest_held = self.held.first().map_or(u64::MAX, |timed| timed.time);
-        self.settled = self.settled.max(drained.saturating_sub(WALK_TIME).min(earliest_held));
+        let earliest_held = self.held.first().map_or(Time::NEVER, |timed| timed.time);
+        self.settled = self.settled.max((drained - WALK_TIME).min(earliest_held));
         is_urgent
     }
 
@@ -161,7 +163,7 @@ impl Queue {
     }
 
     fn drain_sideband(&mut self) {
-        let (mut records, mut events, mut loss) = (Vec::new(), Vec::new(), None::<u64>);
+        let (mut records, mut events, mut loss) = (Vec::new(), Vec::new(), None::<Time>);
         for ring in self.cpus.rings() {
             records.clear();
             let overflowed = ring.drain(&mut records);
@@ -197,7 +199,7 @@ impl Queue {
         self.note_loss(self.watermark);
     }
 
-    fn note_loss(&mut self, since: u64) {
+    fn note_loss(&mut self, since: Time) {
         if std::mem::replace(&mut self.loss, Loss::Noticed) == Loss::None {
             self.hold(Timed { time: since, event: Event::LossBegan });
         }

@@ -1,6 +1,6 @@
 //! Parses the walker's records, and joins each copy of a stack with its sample.
 
-use std::mem::offset_of;
+use std::{mem::offset_of, time::Duration};
 
 use bytemuck::Pod;
 use bytes::BytesMut;
@@ -10,7 +10,7 @@ use sframe_common::record::{CHUNK_BYTES, Chunk, Handover, Origin, Resumed, Sampl
 use super::{ChunkPool, RawSample, StackCopy};
 
 /// A copy whose sample has not come after this long is of a lost sample.
-const PATIENCE_NANOS: u64 = 1_000_000_000;
+const PATIENCE: Duration = Duration::from_secs(1);
 const FRAME_BUFFER_BYTES: usize = 64 << 10;
 
 #[derive(Default)]
@@ -94,9 +94,7 @@ impl Assembler {
                 .remove(&header.origin)
                 .map(|partial| partial.copy)
                 .filter(|copy| copy.handover.origin == header.origin);
-            self.copies.retain(|origin, _| {
-                header.origin.time.saturating_sub(origin.time) < PATIENCE_NANOS
-            });
+            self.copies.retain(|origin, _| header.origin.time.since(origin.time) < PATIENCE);
         }
         Some(RawSample { header, frames: self.frames.split().freeze(), copy })
     }

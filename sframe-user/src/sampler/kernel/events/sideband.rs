@@ -4,9 +4,13 @@ use std::{ffi::OsStr, os::unix::ffi::OsStrExt as _};
 
 use bytes::Buf as _;
 use perf_event_open_sys::bindings as abi;
+use sframe_common::time::Time;
 
 use super::{Change, Event, FileName, Mapped, Timed, c_text};
-use crate::sampler::kernel::loaded::{Extent, Owner};
+use crate::{
+    sampler::kernel::loaded::{LoadedCode, Owner},
+    sys::file::FileOffset,
+};
 
 const HEADER_BYTES: usize = 8;
 
@@ -17,13 +21,13 @@ pub fn parse(mut records: &[u8]) -> impl Iterator<Item = Timed> {
         let (kind, misc) = (header.try_get_u32_ne().ok()?, header.try_get_u16_ne().ok()?);
         let record = records.split_off(..usize::from(header.try_get_u16_ne().ok()?))?;
         let (body, time) = record.get(HEADER_BYTES..)?.split_last_chunk()?;
-        let time = u64::from_ne_bytes(*time);
+        let time = Time::from_nanos(u64::from_ne_bytes(*time));
         Some(event(kind, misc, body, time).map(|event| Timed { time, event }))
     })
     .flatten()
 }
 
-fn event(kind: u32, misc: u16, mut body: &[u8], time: u64) -> Option<Event> {
+fn event(kind: u32, misc: u16, mut body: &[u8], time: Time) -> Option<Event> {
     if kind == abi::PERF_RECORD_KSYMBOL {
         return kernel_code(body);
     }
@@ -57,14 +61,14 @@ fn kernel_code(mut body: &[u8]) -> Option<Event> {
     let (start, length) = (body.try_get_u64_ne().ok()?, body.try_get_u32_ne().ok()?);
     let (_kind, flags) = (body.try_get_u16_ne().ok()?, body.try_get_u16_ne().ok()?);
     let owner = Owner::Announced(String::from_utf8_lossy(c_text(body)).into());
-    let extent = Extent { addresses: start..start.checked_add(length.into())?, owner };
+    let extent = LoadedCode { addresses: start..start.checked_add(length.into())?, owner };
     Some(Event::KernelCode { extent, is_loaded: flags & UNREGISTER == 0 })
 }
 
-fn mapped(mut body: &[u8], time: u64) -> Option<Mapped> {
+fn mapped(mut body: &[u8], time: Time) -> Option<Mapped> {
     let tid = body.try_get_u32_ne().ok()?;
     let (start, length) = (body.try_get_u64_ne().ok()?, body.try_get_u64_ne().ok()?);
-    let file_offset = body.try_get_u64_ne().ok()?;
+    let file_offset = FileOffset(body.try_get_u64_ne().ok()?);
     let device = rustix::fs::makedev(body.try_get_u32_ne().ok()?, body.try_get_u32_ne().ok()?);
     let (inode, generation) = (body.try_get_u64_ne().ok()?, body.try_get_u64_ne().ok()?);
     let _protection_and_flags = body.try_get_u64_ne().ok()?;

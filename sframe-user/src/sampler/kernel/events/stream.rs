@@ -9,6 +9,7 @@ use std::{
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
+use sframe_common::time::Time;
 
 use super::{Change, Event, Shared, Timed, queue::Backlog};
 
@@ -16,18 +17,18 @@ use super::{Change, Event, Shared, Timed, queue::Backlog};
 pub struct Stream {
     shared: Arc<Shared>,
     backlog: Arc<Backlog>,
-    taken: Arc<Mutex<Taken>>,
+    taken: Arc<Mutex<Fetched>>,
 }
 
 #[derive(Default)]
-struct Taken {
+struct Fetched {
     batches: VecDeque<VecDeque<Timed>>,
     count: usize,
     /// How many of them are changes, by process. Losses count under PID 0.
     changes: HashMap<u32, usize>,
 }
 
-impl Taken {
+impl Fetched {
     fn add(&mut self, batch: VecDeque<Timed>) {
         for pid in batch.iter().filter_map(changed_process) {
             *self.changes.entry(pid).or_default() += 1;
@@ -63,7 +64,7 @@ impl Stream {
     }
 
     /// Says how many events `next` has now, and up to what time they are all that there will be.
-    pub fn fetch(&self) -> (usize, u64) {
+    pub fn fetch(&self) -> (usize, Time) {
         let mut queue = self.shared.queue.lock();
         let (batch, settled) = (queue.take_ready(), queue.settled);
         drop(queue);
@@ -73,7 +74,7 @@ impl Stream {
     }
 
     /// An event and its time.
-    pub fn next(&self) -> Option<(Event, u64)> {
+    pub fn next(&self) -> Option<(Event, Time)> {
         let timed = self.taken.lock().pop()?;
         self.backlog.remove(&timed);
         Some((timed.event, timed.time))

@@ -1,5 +1,8 @@
 use bytemuck::{Zeroable, bytes_of};
-use sframe_common::record::{CHUNK_BYTES, Chunk, Handover, Origin, SampleHeader, kind};
+use sframe_common::{
+    record::{CHUNK_BYTES, Chunk, Handover, Origin, SampleHeader, kind},
+    time::Time,
+};
 
 use super::{Assembler, StackCopy};
 
@@ -11,7 +14,7 @@ fn address(index: usize) -> u64 {
 
 /// Sends a sample whose chunks are filled with these bytes. There is room for those that `fit`.
 fn send(assembler: &mut Assembler, fills: &[u8], fit: impl Fn(usize) -> bool) -> Box<StackCopy> {
-    let origin = Origin { time: 1, pid: 2, tid: 3 };
+    let origin = Origin { time: Time::ZERO, pid: 2, tid: 3 };
     for (index, fill) in fills.iter().enumerate() {
         let (kind, address) = (kind::CHUNK.into(), address(index));
         let chunk = Chunk { kind, origin, address, bytes: [*fill; CHUNK_BYTES] };

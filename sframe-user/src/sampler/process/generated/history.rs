@@ -9,6 +9,7 @@ use std::{
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
+use sframe_common::time::Time;
 
 use super::lines::{self, News};
 use crate::sys::memory::{Purpose, Reservation};
@@ -33,7 +34,7 @@ struct Runs(BTreeMap<u64, (u64, u32, bool)>);
 /// The lines that one look has found.
 struct Batch {
     runs: Runs,
-    written: Range<u64>,
+    written: Range<Time>,
     starts_afresh: bool,
 }
 
@@ -85,7 +86,7 @@ impl History {
     }
 
     /// Adds lines that were written after `last_look`. `None` if they are beyond the limits.
-    pub fn add(&mut self, news: &News, last_look: u64) -> Option<()> {
+    pub fn add(&mut self, news: &News, last_look: Time) -> Option<()> {
         let mut runs = Runs::default();
         let earlier =
             self.settled.0.len() + self.later.iter().map(|it| it.runs.0.len()).sum::<usize>();
@@ -117,7 +118,7 @@ impl History {
 
     /// `time` must not fall from call to call, and the file must have been looked at since. Code is
     /// often listed long after it was made, so an address without a line gets its first.
-    pub fn at(&mut self, address: u64, time: u64) -> Option<Listing> {
+    pub fn at(&mut self, address: u64, time: Time) -> Option<Listing> {
         while let Some(batch) = self.later.pop_front_if(|batch| batch.written.end <= time) {
             if batch.starts_afresh {
                 self.settled = Runs::default();
@@ -148,14 +149,14 @@ mod tests {
         let mut history = History::default();
         for (written, text) in batches {
             let mut news = News::default();
-            (news.text, news.written_by) = (text.as_bytes().into(), written.end);
-            history.add(&news, written.start).unwrap();
+            (news.text, news.written_by) = (text.as_bytes().into(), Time::from_nanos(written.end));
+            history.add(&news, Time::from_nanos(written.start)).unwrap();
         }
         history
     }
 
     fn name(history: &mut History, address: u64, time: u64) -> &str {
-        match history.at(address, time) {
+        match history.at(address, Time::from_nanos(time)) {
             Some(Listing::Name(number)) => str::from_utf8(history.name(number).unwrap()).unwrap(),
             Some(Listing::Contested) => "?",
             None => "",

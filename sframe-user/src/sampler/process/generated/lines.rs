@@ -2,7 +2,9 @@
 
 use std::{fs::File, ops::Range, os::unix::fs::FileExt as _};
 
-use super::place::Place;
+use sframe_common::time::Time;
+
+use super::location::MapLocation;
 use crate::sys::{
     clock,
     memory::{self, Purpose, Reservation},
@@ -46,14 +48,14 @@ pub struct News {
     /// Whether the lines replace all earlier ones.
     pub starts_afresh: bool,
     /// They had all been written by then.
-    pub written_by: u64,
+    pub written_by: Time,
     _reservation: Reservation,
 }
 
 impl Reader {
     /// `None` if the file is beyond the limits.
-    pub fn look(&mut self, place: &Place) -> Option<News> {
-        let Some(file) = place.open().or_else(|| self.file.take()) else {
+    pub fn look(&mut self, location: &MapLocation) -> Option<News> {
+        let Some(file) = location.open().or_else(|| self.file.take()) else {
             return Some(News::default());
         };
         let news = self.read(&file);

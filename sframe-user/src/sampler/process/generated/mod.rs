@@ -3,24 +3,26 @@
 mod awaited;
 pub mod history;
 pub mod lines;
+mod location;
 mod memory;
-mod place;
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use sframe_common::time::Time;
 
-pub use self::memory::CodeReader;
 use self::{
     awaited::{Awaited, State},
     history::{History, Listing, MAX_FUNCTIONS},
     lines::{MAX_FILE_BYTES, Reader},
-    place::Place,
+    location::MapLocation,
 };
 use crate::sys::{
     clock,
     patience::{self, Subject},
 };
+
+pub use self::memory::CodeReader;
 
 /// A ticket's lowest bit tells the number of an awaited address from that of a name, plus 1.
 const IS_AWAITED: u64 = 1;
@@ -34,8 +36,8 @@ pub struct Generated {
 #[derive(Default)]
 struct Map {
     /// `None` once no more can come of it.
-    source: Option<(Arc<Place>, Reader)>,
-    last_look: u64,
+    source: Option<(Arc<MapLocation>, Reader)>,
+    last_look: Time,
     history: History,
     awaited: Awaited,
 }
@@ -43,14 +45,14 @@ struct Map {
 impl Generated {
     /// `threads` are one of the process's, and its main one.
     pub fn of(threads: [u32; 2]) -> Self {
-        let find = move || threads.into_iter().find_map(Place::of_thread);
-        let place = patience::attempt(Subject::Process(threads[1]), find).flatten();
-        let source = place.map(|place| (Arc::new(place), Reader::default()));
+        let find = move || threads.into_iter().find_map(MapLocation::of_thread);
+        let location = patience::attempt(Subject::Process(threads[1]), find).flatten();
+        let source = location.map(|location| (Arc::new(location), Reader::default()));
         Self { pid: threads[1], map: Mutex::new(Map { source, ..Map::default() }) }
     }
 
     /// Stands for the function that was at `address` at `time`, and tells nothing of the address.
-    pub fn ticket(&self, address: u64, time: u64) -> u64 {
+    pub fn ticket(&self, address: u64, time: Time) -> u64 {
         let mut map = self.map.lock();
         if map.last_look <= time {
             map.look(self.pid);
@@ -105,8 +107,8 @@ impl Generated {
 
 impl Map {
     fn look(&mut self, pid: u32) {
-        let Some((place, mut reader)) = self.source.take() else { return };
-        let (now, theirs) = (clock::now(), Arc::clone(&place));
+        let Some((location, mut reader)) = self.source.take() else { return };
+        let (now, theirs) = (clock::now(), Arc::clone(&location));
         // After the process's end, whatever is written there is another's.
         let look = move || (theirs.is_running(), reader.look(&theirs), reader);
         let Some((is_running, news, reader)) = patience::attempt(Subject::Process(pid), look)
@@ -119,7 +121,7 @@ impl Map {
                 if !news.text.is_empty() {
                     self.awaited.answer(|address| self.history.newest(address));
                 }
-                self.source = is_running.then_some((place, reader));
+                self.source = is_running.then_some((location, reader));
                 self.last_look = now;
             }
             None => {

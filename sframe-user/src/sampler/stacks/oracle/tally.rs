@@ -41,7 +41,7 @@ impl Tally {
         let Miss { walk, callers } = miss;
         let (pc, found) = walk.frames.split_first().expect("the PC is in a file");
         let agreed = found.iter().zip(callers).take_while(|(found, real)| found == real).count();
-        let mut place = |address: Option<&u64>| Place::at(&mut self.namer, mappings, address);
+        let mut place = |address: Option<&u64>| Spot::at(&mut self.namer, mappings, address);
         let (leaf, last) = (place(Some(pc)), place(walk.frames.get(agreed)));
         let (first_false, real) = (found.get(agreed), callers.get(agreed));
 
@@ -64,14 +64,14 @@ impl Tally {
 }
 
 #[derive(Default)]
-struct Place {
+struct Spot {
     file: String,
     function: String,
     /// The file's own.
     address: u64,
 }
 
-impl Place {
+impl Spot {
     fn at(namer: &mut Namer, mappings: &[Mapping], address: Option<&u64>) -> Self {
         let mapped = address.and_then(|it| Some((walker::mapping_at(mappings, *it)?, it)));
         let Some((Mapping { module, bias, .. }, address)) = mapped else { return Self::default() };
@@ -84,7 +84,7 @@ impl Place {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Spot {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.file.as_str() {
             "" => write!(f, "nothing"),

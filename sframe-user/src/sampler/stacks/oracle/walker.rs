@@ -14,8 +14,8 @@ use sframe_common::{
     packed::PackedRule,
     page::{self, PAGE_BYTES, PageKey, Words},
     record::MAX_USER_FRAMES,
-    step::{Cursor, Target},
-    stop::{Status, Stop},
+    step::{Cursor, ThreadReader},
+    stop::{Stop, WalkState},
 };
 
 use super::tracee::Tid;
@@ -82,12 +82,12 @@ impl Walker {
         let mut cursor = Cursor::new(&HOST, registers);
         let mut frames = Vec::new();
         while frames.len() < MAX_USER_FRAMES {
-            let Some(rule) = self.rule(mappings, cursor.lookup_address()) else {
+            let Some(rule) = self.rule(mappings, cursor.lookup_address().0) else {
                 return Walk { frames, stop: Some(Stop::BadReturnAddress) };
             };
             frames.push(cursor.pc);
             match cursor.step(&HOST, &rule, &mut thread) {
-                Status::WALKING => {}
+                WalkState::WALKING => {}
                 status => return Walk { frames, stop: status.stop() },
             }
         }
@@ -123,7 +123,7 @@ struct StoppedThread<'a> {
     chunks: Vec<(u64, Vec<u8>)>,
 }
 
-impl Target for StoppedThread<'_> {
+impl ThreadReader for StoppedThread<'_> {
     fn read_ahead(&mut self, address: u64) -> Option<u64> {
         self.read(address)
     }

@@ -9,10 +9,10 @@ use std::{cmp::Reverse, ops::Range, path::Path};
 use anyhow::Result;
 
 use self::report::{Disagreement, Uncovered};
-use super::{Subject, notation::describe};
+use super::{Inspected, notation::describe};
 use crate::tables::rows::Survey;
 
-pub use self::report::{Report, Status};
+pub use self::report::{Agreement, Report};
 pub use text::{write_brief, write_full};
 
 const LARGEST_UNCOVERED: usize = 5;
@@ -31,38 +31,38 @@ pub fn check(path: &Path, min_coverage: Option<f64>) -> Report {
 }
 
 fn examine(path: &Path) -> Result<Report> {
-    let subject = Subject::open(path)?;
+    let inspected = Inspected::open(path)?;
     let mut sframe_versions: Vec<u8> =
-        subject.sframe_tables()?.iter().map(|table| table.header.version as u8).collect();
-    subject.binary().check_extents()?;
+        inspected.sframe_tables()?.iter().map(|table| table.header.version as u8).collect();
+    inspected.binary().check_extents()?;
     sframe_versions.sort_unstable();
     sframe_versions.dedup();
-    let mut report = subject.tables.survey().map_or_else(
+    let mut report = inspected.tables.survey().map_or_else(
         || Report {
-            status: Status::NotCompared,
+            status: Agreement::NotCompared,
             note: Some(
                 "its SFrame is well formed; \
                  only linked x86_64 and arm64 files are compared with .eh_frame",
             ),
             ..Report::default()
         },
-        |survey| from_survey(&subject, &survey),
+        |survey| from_survey(&inspected, &survey),
     );
     if sframe_versions.is_empty() {
-        (report.status, report.note) = (Status::NoSframe, Some(HOW_TO_GET_SFRAME));
+        (report.status, report.note) = (Agreement::NoSframe, Some(HOW_TO_GET_SFRAME));
     }
-    subject.ensure_unchanged()?;
+    inspected.ensure_unchanged()?;
     Ok(Report { sframe_versions, ..report })
 }
 
-fn from_survey(subject: &Subject, survey: &Survey) -> Report {
+fn from_survey(inspected: &Inspected, survey: &Survey) -> Report {
     let uncovered_bytes: u64 = survey.uncovered.iter().map(|gap| gap.end - gap.start).sum();
     let code_bytes = survey.sframe_bytes + survey.eh_frame_only_bytes + uncovered_bytes;
-    let disagreements = subject.binary().arch().into_iter().flat_map(|arch| {
+    let disagreements = inspected.binary().arch().into_iter().flat_map(|arch| {
         survey.disagreements.iter().map(move |found| {
-            let section = subject.section_at(found.addresses.start);
+            let section = inspected.section_at(found.addresses.start);
             Disagreement {
-                function: subject.name_at(found.function_start),
+                function: inspected.name_at(found.function_start),
                 function_start: found.function_start,
                 start: found.addresses.start,
                 end: found.addresses.end,
@@ -74,14 +74,18 @@ fn from_survey(subject: &Subject, survey: &Survey) -> Report {
         })
     });
     Report {
-        status: if survey.disagreement_count == 0 { Status::Agrees } else { Status::Disagrees },
+        status: if survey.disagreement_count == 0 {
+            Agreement::Agrees
+        } else {
+            Agreement::Disagrees
+        },
         code_bytes,
         sframe_bytes: survey.sframe_bytes,
         eh_frame_only_bytes: survey.eh_frame_only_bytes,
         uncovered_bytes,
         sframe_percent: (code_bytes > 0)
             .then(|| 100.0 * survey.sframe_bytes as f64 / code_bytes as f64),
-        largest_uncovered: largest(subject, &survey.uncovered),
+        largest_uncovered: largest(inspected, &survey.uncovered),
         disagreement_count: survey.disagreement_count,
         disagreements: disagreements.collect(),
         ..Report::default()
@@ -89,9 +93,9 @@ fn from_survey(subject: &Subject, survey: &Survey) -> Report {
 }
 
 /// Cuts the gaps where symbols start, and keeps the largest pieces.
-fn largest(subject: &Subject, gaps: &[Range<u64>]) -> Vec<Uncovered> {
+fn largest(inspected: &Inspected, gaps: &[Range<u64>]) -> Vec<Uncovered> {
     let mut starts: Vec<u64> =
-        subject.binary().function_symbols().map(|symbol| symbol.start).collect();
+        inspected.binary().function_symbols().map(|symbol| symbol.start).collect();
     starts.sort_unstable();
     let mut pieces = Vec::new();
     for gap in gaps {
@@ -107,7 +111,7 @@ fn largest(subject: &Subject, gaps: &[Range<u64>]) -> Vec<Uncovered> {
         );
     }
     pieces.sort_by_key(|(start, end)| Reverse(end - start));
-    let name = |start| subject.name_at(start).or_else(|| subject.section_at(start));
+    let name = |start| inspected.name_at(start).or_else(|| inspected.section_at(start));
     pieces
         .into_iter()
         .take(LARGEST_UNCOVERED)

@@ -8,7 +8,7 @@ use super::{super::notation::Described, causes::Cause};
 #[derive(Default, Serialize)]
 pub struct Report {
     pub path: String,
-    pub status: Status,
+    pub status: Agreement,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -28,7 +28,7 @@ pub struct Report {
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Status {
+pub enum Agreement {
     Agrees,
     Disagrees,
     NoSframe,

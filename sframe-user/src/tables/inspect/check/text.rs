@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use indicatif::HumanCount;
 
-use super::{Disagreement, Report, Status};
+use super::{Agreement, Disagreement, Report};
 use crate::sys::text::printable;
 
 fn verdict(report: &Report) -> String {
@@ -12,15 +12,17 @@ fn verdict(report: &Report) -> String {
         report.sframe_versions.iter().map(|version| format!("V{version}")).collect();
     let versions = versions.join(" and ");
     let verdict = match (report.status, report.disagreement_count) {
-        (Status::Disagrees, 1) => format!("SFrame {versions} disagrees with .eh_frame in 1 range"),
-        (Status::Disagrees, count) => {
+        (Agreement::Disagrees, 1) => {
+            format!("SFrame {versions} disagrees with .eh_frame in 1 range")
+        }
+        (Agreement::Disagrees, count) => {
             format!("SFrame {versions} disagrees with .eh_frame in {} ranges", HumanCount(count))
         }
-        (Status::Agrees, _) => {
+        (Agreement::Agrees, _) => {
             format!("SFrame {versions} agrees with .eh_frame wherever both have rows")
         }
-        (Status::NotCompared, _) => format!("SFrame {versions}"),
-        (Status::NoSframe | Status::Unreadable, _) => "no SFrame".to_owned(),
+        (Agreement::NotCompared, _) => format!("SFrame {versions}"),
+        (Agreement::NoSframe | Agreement::Unreadable, _) => "no SFrame".to_owned(),
     };
     let shortfall =
         if report.below_min_coverage { "; coverage is below --min-coverage" } else { "" };

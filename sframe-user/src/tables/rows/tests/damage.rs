@@ -52,7 +52,7 @@ fn a_damaged_entry_costs_only_its_own_function() {
     let (extent, table) = crate::tables::sframe::tables(&binary)[0];
     let function = table.unwrap().function(5).unwrap();
     let lost = function.start..function.start + u64::from(function.size);
-    let rows_offset = extent.file_offset as usize + 28 + 5 * 20 + 8;
+    let rows_offset = extent.file_offset.0 as usize + 28 + 5 * 20 + 8;
     let damaged = Flat::new(corpus::edited(&binary, |it| it[rows_offset..][..4].fill(0xff)));
     let sound = Flat::new(binary);
     for pc in 0..PAGE_BYTES {

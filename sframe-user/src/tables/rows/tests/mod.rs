@@ -210,7 +210,7 @@ fn unmarked_trampolines_are_found_in_small_functions_and_gaps() {
     // In the 64 KiB function, on both sides of a page's edge.
     let (binary, code) = (corpus::open("x86_64-2.40-hand"), X86_64.sigreturn[0]);
     for start in [0x40fffc, 0x410000] {
-        let at = binary.extent_at(start).unwrap().file_offset as usize;
+        let at = binary.extent_at(start).unwrap().file_offset.0 as usize;
         let large = corpus::edited(&binary, |it| it[at..][..code.len()].copy_from_slice(code));
         let gap = Flat::new(corpus::without(&large, &[".eh_frame", ".sframe"]));
         let found: Vec<_> = (0x40ff00..0x410100).filter(|pc| gap.rule(*pc) == signal).collect();

@@ -1,4 +1,4 @@
-//! A running profiler.
+//! A sampler that runs.
 
 use std::{
     sync::{Arc, OnceLock},
@@ -29,7 +29,7 @@ use crate::{
     sys::clock,
 };
 
-pub struct Profiler {
+pub struct Sampler {
     events: Events,
     programs: Programs,
     processes: ProcessMap,
@@ -37,12 +37,12 @@ pub struct Profiler {
     worker: Option<JoinHandle<()>>,
 }
 
-impl Profiler {
+impl Sampler {
     /// Samples every CPU once a `period`, and calls `sink` with each stack, on another thread.
     pub fn start(settings: &Settings, period: Duration, sink: impl Sink) -> Result<Self> {
-        let mut profiler = Self::load(settings, Needs::default(), Policy::default(), sink)?;
-        profiler.sample_on(Counter::clock(period))?;
-        Ok(profiler)
+        let mut sampler = Self::load(settings, Needs::default(), Policy::default(), sink)?;
+        sampler.sample_on(Counter::clock(period))?;
+        Ok(sampler)
     }
 
     /// The same, but nothing is sampled yet except the context switches that `needs` asks for.

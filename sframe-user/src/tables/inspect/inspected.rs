@@ -21,7 +21,7 @@ const MAX_ROWS: u64 = 1 << 26;
 /// A row has its start and its info byte at least.
 const MIN_ROW_BYTES: u64 = 2;
 
-pub struct Subject {
+pub struct Inspected {
     pub tables: Tables,
     pub names: FunctionNames,
     /// Those that hold code, ascending.
@@ -37,7 +37,7 @@ pub fn is_walkable_elf(path: &Path) -> bool {
         .map_or(true, |file| file.read_exact_at(&mut start, 0).is_ok() && start == *b"\x7fELF\x02")
 }
 
-impl Subject {
+impl Inspected {
     pub fn open(path: &Path) -> Result<Self> {
         let binary = Binary::open(open_at_once(path)?)?;
         let text = |name: &[u8]| String::from_utf8_lossy(name).into_owned();
@@ -100,7 +100,7 @@ impl Subject {
         let mut sound = Vec::new();
         for (extent, table) in sframe::tables(self.binary()) {
             let place =
-                || format!("the SFrame table at file offset {:#x} is damaged", extent.file_offset);
+                || format!("the SFrame table at file offset {} is damaged", extent.file_offset);
             let table = table.with_context(place)?;
             rows += u64::from(table.header.row_count.max(table.header.function_count));
             ensure!(

@@ -11,13 +11,13 @@ use rustix::time::ClockId;
 
 use crate::sampler::process::{
     Root,
-    procfs::{Status, start_of},
+    procfs::{ProcStatus, start_of},
     root,
 };
 
 /// Where a process's `/tmp/perf-PID.map` is or will be. Some runtimes write it as they exit, so all
 /// that is needed to find and check it is taken while the process lives.
-pub struct Place {
+pub struct MapLocation {
     folder: Root,
     /// In our PID namespace, and in the process's own.
     pid: u32,
@@ -28,9 +28,9 @@ pub struct Place {
     start: u64,
 }
 
-impl Place {
+impl MapLocation {
     pub fn of_thread(tid: u32) -> Option<Self> {
-        let status = Status::of(tid)?;
+        let status = ProcStatus::of(tid)?;
         let pids = status.numbers("NStgid:").or_else(|| status.numbers("Tgid:"))?;
         Some(Self {
             folder: Root::of_thread(tid)?.narrowed_to(Path::new("/tmp"))?,
