@@ -64,8 +64,12 @@ fn build() -> Result<()> {
     }
 
     let flags = [&format!("--cfg=bpf_target_arch=\"{arch}\""), "-Cdebuginfo=2", "-Clink-arg=--btf"];
+    let is_for_benchmarks = env::var_os("CARGO_FEATURE_BENCH").is_some();
+    let names = if is_for_benchmarks { &["sframe-ebpf", "baseline"][..] } else { &["sframe-ebpf"] };
     let status = Command::new(variable("CARGO")?)
-        .args(["build", "--bins", "--profile", "bpf", "--manifest-path"])
+        .arg("build")
+        .args(names.iter().flat_map(|name| ["--bin", name]))
+        .args(["--profile", "bpf", "--manifest-path"])
         .arg(manifest(&out_dir)?)
         .args(PROFILE.map(|setting| format!("--config=profile.bpf.{setting}")))
         .args(["--target", BPF_TARGET, "-Zbuild-std=core", "--target-dir"])
@@ -82,7 +86,7 @@ fn build() -> Result<()> {
         "the BPF programs did not build. They are known to with:\n{GET_TOOLCHAIN}"
     );
 
-    for name in ["sframe-ebpf", "baseline"] {
+    for name in names {
         let built = target_dir.join(BPF_TARGET).join("bpf").join(name);
         fs::copy(&built, out_dir.join(name)).with_context(|| format!("cannot copy {built:?}"))?;
     }

@@ -3,6 +3,8 @@
 //! This is the library behind the `sframe` command. It [reads SFrame tables](read_sframe), and
 //! [samples](Profiler) processes into [profiles](Profile) that it can write as pprof.
 //!
+//! With `default-features = false`, the command and its dependencies are left out.
+//!
 //! So that a file which is truncated while it is being read cannot end the process, the library
 //! installs a handler for SIGBUS, which passes on all faults but those in the library's own
 //! mappings. A [`Profiler`] starts threads of its own.
@@ -22,7 +24,10 @@
 //! ```
 
 #![warn(missing_docs)]
-#![cfg_attr(fuzzing, allow(unused, reason = "without `main`, only the parsers are compiled"))]
+#![cfg_attr(
+    not(feature = "agent"),
+    allow(dead_code, unused_imports, reason = "the stages offer what the whole command needs")
+)]
 
 // The groups are the stages of the flow, in order. None imports a later one.
 
@@ -36,8 +41,10 @@ mod names;
 
 mod profile;
 
+#[cfg(feature = "cli")]
 mod agent;
 
+#[cfg(feature = "cli")]
 mod cli;
 
 mod api;
@@ -46,11 +53,14 @@ mod api;
 #[doc(hidden)]
 pub use api::fuzzing;
 
-#[cfg(not(fuzzing))]
+#[cfg(feature = "bench")]
+#[doc(hidden)]
+pub use api::bench;
+
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use cli::main;
 
-#[cfg(not(fuzzing))]
 pub use api::{
     Base, Error, ErrorKind, Frame, Function, Profile, Profiler, Recovery, Row, Rules, Scope, Stack,
     read_sframe,

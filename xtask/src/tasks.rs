@@ -70,7 +70,10 @@ pub fn bench(args: &[OsString]) -> Result<()> {
     }
     let environment = setup::ensure(&tools)?;
     let mut cargo = cargo_running_as_root(&environment, "bench")?;
-    cargo.args(["--package", "sframe-user", "--bench", "measure", "--"]).args(args).run()
+    cargo
+        .args(["--package", "sframe-user", "--features", "bench", "--bench", "measure", "--"])
+        .args(args)
+        .run()
 }
 
 pub fn oracle(steps: u64) -> Result<()> {

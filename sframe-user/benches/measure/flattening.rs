@@ -2,7 +2,7 @@
 
 use std::{fmt::Write as _, fs};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 
 use crate::{
     Options, process,
@@ -46,15 +46,10 @@ fn build(workshop: &Workshop) -> Result<()> {
 }
 
 /// Rows, and milliseconds.
-fn flatten(workshop: &Workshop, file: &str) -> Result<(u64, f64)> {
-    let line =
-        process::output(&mut workshop.tool(env!("CARGO_BIN_EXE_sframe"), &["flatten", file]))?;
-    match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [rows, _bytes, seconds] if rows != "0" => {
-            Ok((rows.parse()?, seconds.parse::<f64>()? * 1e3))
-        }
-        _ => bail!("flattening {file} gave {line:?}"),
-    }
+fn flatten(workshop: &Workshop, file: &str) -> Result<(usize, f64)> {
+    let (rows, time) = sframe_user::bench::flatten(&workshop.path().join(file))?;
+    ensure!(rows > 0, "{file} gave no rows");
+    Ok((rows, time.as_secs_f64() * 1e3))
 }
 
 pub fn run(options: &Options, workshop: &Workshop, targets: &mut Targets) -> Result<()> {

@@ -1,5 +1,7 @@
 //! The library's public face. Its types are its own, so that the stages behind it can change.
 
+#[cfg(feature = "bench")]
+pub mod bench;
 mod error;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::{Error, ErrorKind};
 use crate::profile::{
     self, Sample, label, mark,
-    output::{self, Destination, Format},
+    output::{Destination, pprof},
 };
 
 /// Samples with names, added up by thread and stack.
@@ -79,7 +79,7 @@ impl Profile {
     pub fn write_pprof(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let write = || {
             Destination::check(path.as_ref())?
-                .write(|out| output::write(&self.0, Format::Pprof, out))
+                .write(|out| Ok(pprof::write_compressed(&self.0, out)?))
         };
         write().map_err(|cause| Error::new(cause, ErrorKind::InvalidInput))
     }

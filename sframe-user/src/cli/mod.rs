@@ -1,11 +1,11 @@
 //! The command line goes in; results, messages and an exit status come out. Each subcommand has a
 //! file or a folder, with its options beside the code that ties the stages together for it.
 
+#[cfg(feature = "agent")]
 mod agent;
 mod check;
 mod doctor;
 mod dump;
-mod flatten;
 mod limit;
 mod progress;
 mod record;
@@ -54,6 +54,7 @@ struct Cli {
 enum Command {
     Record(record::Arguments),
     Top(top::Arguments),
+    #[cfg(feature = "agent")]
     Agent(Box<agent::Arguments>),
     Report(report::Arguments),
     Trace(trace::Arguments),
@@ -70,11 +71,6 @@ enum Command {
     #[command(hide = true)]
     Manuals {
         folder: PathBuf,
-    },
-    /// Flatten every page of a file, and print ROWS BYTES SECONDS
-    #[command(hide = true)]
-    Flatten {
-        file: PathBuf,
     },
 }
 
@@ -116,6 +112,7 @@ fn task(matches: &clap::ArgMatches) -> anyhow::Result<Task> {
     Ok(match Cli::from_arg_matches(matches)?.command {
         Command::Record(arguments) => on_runtime(record::run(arguments.try_into()?)),
         Command::Top(arguments) => on_runtime(top::run(arguments)),
+        #[cfg(feature = "agent")]
         Command::Agent(_) => on_runtime(agent::run(agent::options(Cli::command(), matches)?)),
         Command::Trace(arguments) => on_runtime(trace::run(arguments.into())),
         Command::Report(arguments) => {
@@ -131,7 +128,6 @@ fn task(matches: &clap::ArgMatches) -> anyhow::Result<Task> {
         }),
         Command::Dump(arguments) => on_files(move || dump::run(&arguments)),
         Command::Check(arguments) => on_files(move || check::run(&arguments)),
-        Command::Flatten { file } => on_files(move || flatten::run(&file)),
     })
 }
 

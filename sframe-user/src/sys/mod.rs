@@ -1,9 +1,11 @@
 //! The operating system, with no profiling in it: time, files, memory, users and HTTP.
 
 pub mod clock;
+#[cfg(feature = "cli")]
 pub mod duration;
 pub mod error;
 pub mod file;
+#[cfg(feature = "cli")]
 pub mod http;
 pub mod memory;
 pub mod patience;

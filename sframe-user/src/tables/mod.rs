@@ -1,6 +1,7 @@
 //! A file's bytes go in. Its unwind rows and its symbols come out, or a report on them.
 
 pub mod elf;
+#[cfg(feature = "cli")]
 pub mod inspect;
 pub mod pclntab;
 pub mod rows;

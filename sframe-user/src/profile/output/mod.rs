@@ -1,76 +1,26 @@
 //! Profiles as files.
 
 mod destination;
+#[cfg(feature = "cli")]
 pub mod difference;
 mod folded;
+#[cfg(feature = "cli")]
+mod format;
 pub mod pprof;
+#[cfg(feature = "cli")]
 mod stacks;
+#[cfg(feature = "cli")]
 mod svg;
+#[cfg(feature = "cli")]
 pub mod table;
 #[cfg(test)]
 mod tests;
+#[cfg(feature = "cli")]
 mod timeline;
 
-use std::{io::Write, os::unix::ffi::OsStrExt, path::Path};
-
-use anyhow::Context;
-
-use crate::profile::Profile;
-
-pub use destination::Destination;
-pub use stacks::StackPrinter;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    Pprof,
-    Folded,
-    Svg,
-    Timeline,
-}
-
-impl Format {
-    const EXTENSIONS: [(&str, Self); 5] = [
-        (".pb.gz", Self::Pprof),
-        (".pprof", Self::Pprof),
-        (".folded", Self::Folded),
-        (".svg", Self::Svg),
-        (".json", Self::Timeline),
-    ];
-
-    pub fn of_path(path: &Path) -> anyhow::Result<Self> {
-        let name = path.as_os_str().as_bytes().to_ascii_lowercase();
-        let known = Self::EXTENSIONS.iter().find(|(end, _)| name.ends_with(end.as_bytes()));
-        known.map(|&(_, format)| format).with_context(|| {
-            let extensions = Self::EXTENSIONS.map(|(extension, _)| extension).join(", ");
-            format!("cannot tell the format of {path:?}: end its name in one of {extensions}")
-        })
-    }
-}
-
-pub fn write(profile: &Profile, format: Format, out: &mut dyn Write) -> anyhow::Result<()> {
-    match format {
-        Format::Pprof => Ok(pprof::write_compressed(profile, out)?),
-        Format::Folded => folded::Stacks::of(profile).write(out),
-        Format::Svg => svg::write(profile, out).context("cannot draw the flame graph"),
-        Format::Timeline => timeline::write(profile, out),
-    }
-}
-
-pub fn encode(profile: &Profile, format: Format) -> anyhow::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    write(profile, format, &mut bytes).map(|()| bytes)
-}
-
-/// As [`write()`], but a format with room for one value gets the measured one rather than the count,
-/// and none below 0. The profile then stays so: pprof must have had its turn.
-pub fn write_in_turn(
-    profile: &mut Profile,
-    format: Format,
-    out: &mut dyn Write,
-) -> anyhow::Result<()> {
-    if format != Format::Pprof {
-        profile.drop_count();
-        profile.set_negatives_apart();
-    }
-    write(profile, format, out)
-}
+pub use self::destination::Destination;
+#[cfg(feature = "cli")]
+pub use self::{
+    format::{Format, encode, write, write_in_turn},
+    stacks::StackPrinter,
+};

@@ -4,7 +4,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::profile::{
-    Recorder,
+    Profile, Recorder,
     tests::{recorded, timing},
 };
 

@@ -1,12 +1,11 @@
-//! Fetches debug files by build id, on a thread of its own, so that nothing waits for a server.
+//! The thread that fetches debug files, and its cache.
 
 use std::{
     fs::FileTimes,
     io::{self, Read as _},
     os::unix::fs::MetadataExt as _,
     path::PathBuf,
-    sync::mpsc::{self, Receiver, Sender, TryRecvError},
-    task::Poll,
+    sync::mpsc::{self, Sender},
     thread,
     time::{Duration, Instant, SystemTime},
 };
@@ -16,6 +15,7 @@ use foldhash::HashSet;
 use rustix::fs::{AtFlags, CWD};
 use ureq::{Agent, http::Uri, tls::RootCerts};
 
+use super::{Answer, Debuginfod, MAX_BUILD_ID_BYTES};
 use crate::{
     sampler::process::DebugFile,
     sys::{
@@ -28,19 +28,8 @@ use crate::{
 const MAX_FILE_BYTES: u64 = 2 << 30;
 /// Beyond this, the files that were used longest ago go.
 const MAX_CACHE_BYTES: u64 = 4 << 30;
-const MAX_BUILD_ID_BYTES: usize = 64;
 /// All downloads together may take as long as this many files.
 const TIME_LIMITS_IN_ALL: u32 = 4;
-
-type Answer = Option<DebugFile>;
-
-#[derive(Clone)]
-pub struct Debuginfod {
-    requests: Sender<(Vec<u8>, Sender<Answer>)>,
-}
-
-/// A file that has been asked for.
-pub struct Download(Receiver<Answer>);
 
 struct Client {
     agent: Agent,
@@ -76,21 +65,6 @@ impl Debuginfod {
         };
         user::with_own_rights(|| thread::Builder::new().name("debuginfod".into()).spawn(serve))?;
         Ok(Self { requests })
-    }
-
-    pub fn request(&self, build_id: &[u8]) -> Option<Download> {
-        let (answer, download) = mpsc::channel();
-        let build_id = Some(build_id).filter(|id| id.len() <= MAX_BUILD_ID_BYTES)?;
-        self.requests.send((build_id.to_vec(), answer)).ok().map(|()| Download(download))
-    }
-}
-
-impl Download {
-    pub fn poll(&self) -> Poll<Answer> {
-        match self.0.try_recv() {
-            Err(TryRecvError::Empty) => Poll::Pending,
-            answer => Poll::Ready(answer.ok().flatten()),
-        }
     }
 }
 

@@ -1,0 +1,23 @@
+//! The benchmarks' way in. It is compiled for them alone.
+
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use sframe_common::page::PageKey;
+
+use crate::{sampler::kernel, tables::inspect::Inspected};
+
+/// Makes every page of a file. Gives the number of rows, and the time that they took.
+pub fn flatten(file: &Path) -> anyhow::Result<(usize, Duration)> {
+    let file = Inspected::open(file)?;
+    let (started, mut count) = (Instant::now(), 0);
+    for page in file.code_pages() {
+        let rows = file.tables.page(page).rows;
+        std::hint::black_box(kernel::encode(PageKey { table: 1, page }, &rows));
+        file.binary().file().release_pages();
+        count += rows.len();
+    }
+    Ok((count, started.elapsed()))
+}
