@@ -21,6 +21,11 @@ pub enum Target {
     Pclntab,
     PerfMap,
     Events,
+    Symbols,
+    Dwarf,
+    GoNames,
+    Demangle,
+    Profile,
 }
 
 impl Target {
@@ -29,7 +34,7 @@ impl Target {
     }
 }
 
-pub fn run(target: Option<Target>, minutes: u16) -> Result<()> {
+pub fn run(targets: &[Target], minutes: u16) -> Result<()> {
     let environment = setup::ensure(&[setup::BUILD, setup::FUZZ])?;
     let (source, work) = (paths::workspace().join("fuzz"), paths::target()?.join("fuzz"));
     let cargo_fuzz = |task| {
@@ -42,7 +47,7 @@ pub fn run(target: Option<Target>, minutes: u16) -> Result<()> {
     fs::copy(paths::workspace().join("Cargo.lock"), source.join("Cargo.lock"))?;
     cargo_fuzz("build").run()?;
 
-    let targets = target.as_ref().map_or(Target::value_variants(), std::slice::from_ref);
+    let targets = if targets.is_empty() { Target::value_variants() } else { targets };
     for target in targets {
         seeds::write(*target, &source.join("corpus").join(target.name()))?;
     }

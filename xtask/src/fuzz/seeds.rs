@@ -12,6 +12,26 @@ use crate::shell::{self, Run};
 const PERF_MAP: &str =
     "1000 100 outer\n0x1040 0x20 JS:*inner a.js:1\r\nff0 20 across\n10 8 unended";
 
+const SYMBOLS: &str = r#"
+    $CC -fno-builtin -Wl,-z,lazy "$TESTS/programs/stubs.c" -o stubs
+    $CC -shared -fPIC -s "$TESTS/programs/vanish.c" -o dynamic
+    head -c 40 dynamic >headless; head -c 8 /dev/zero >>headless; tail -c +49 dynamic >>headless
+    objcopy --only-keep-debug stubs mini; xz -f mini
+    objcopy --strip-all --add-section .gnu_debugdata=mini.xz stubs mini; rm mini.xz"#;
+const DWARF: &str = r#"
+    for how in 2 4 5 '5 -gdwarf64' '4 -gz=zlib-gnu' '5 -gz' '5 -Wl,--compress-debug-sections=zstd'; do
+        $CC -gdwarf-$how "$TESTS/programs/inlines.c" -o "dwarf-$how"
+    done"#;
+const MANGLED: &str = r#"
+    g++ -std=c++20 -c "$TESTS/programs/modern.cc" -o .object
+    rustc --edition=2024 --emit=obj -Csymbol-mangling-version=v0 "$TESTS/programs/names.rs" -o .rust
+    nm -j .object .rust | grep '^_[ZR]' | awk 'NR % 8 == 0 { printf "%s", $0 > NR; close(NR) }'
+    rm .object .rust"#;
+const PROFILES: &str = r#"
+    cp "$TESTS"/stores/*.folded "$TESTS"/stores/*/*.pb.gz .
+    gunzip --keep --force ./*.pb.gz
+    printf '# note\r\napp;main;work_[k] 1.5\r\n7\n' >loose.folded"#;
+
 /// Adds to what earlier runs have left in `folder`.
 pub fn write(target: Target, folder: &Path) -> Result<()> {
     fs::create_dir_all(folder)?;
@@ -22,10 +42,23 @@ pub fn write(target: Target, folder: &Path) -> Result<()> {
             c_programs(folder)?;
             go_programs(folder)
         }
-        Target::Pclntab => go_programs(folder),
+        Target::Pclntab | Target::GoNames => go_programs(folder),
         Target::PerfMap => Ok(fs::write(folder.join("map"), PERF_MAP)?),
         Target::Events => events(folder),
+        Target::Symbols => script(SYMBOLS, folder),
+        Target::Dwarf => script(DWARF, folder),
+        Target::Demangle => script(MANGLED, folder),
+        Target::Profile => script(PROFILES, folder),
     }
+}
+
+fn script(script: &str, folder: &Path) -> Result<()> {
+    shell::step("sh")
+        .args(["-ec", script])
+        .env("CC", "gcc -O2 -D_GNU_SOURCE -Wl,-z,noseparate-code,-z,norelro")
+        .env("TESTS", paths::workspace().join("sframe-user/tests"))
+        .current_dir(folder)
+        .run()
 }
 
 fn corpus(folder: &Path, with_bare_tables: bool) -> Result<()> {
