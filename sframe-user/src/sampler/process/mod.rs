@@ -6,6 +6,7 @@ mod files;
 pub mod generated;
 mod kernel_code;
 mod locate;
+mod machine;
 mod module;
 mod procfs;
 mod rescue;
@@ -18,6 +19,7 @@ pub use debug_files::{DebugFile, DebugFiles};
 pub use files::Files;
 pub use generated::Generated;
 pub use kernel_code::KernelCode;
+pub use machine::ThisMachine;
 pub use module::{Annex, Code, Image, Module};
 pub use procfs::{enlist, mapped_files, processes_of_threads, threads};
 #[cfg(test)]

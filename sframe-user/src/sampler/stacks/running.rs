@@ -9,7 +9,6 @@ use std::{
 use anyhow::{Result, anyhow};
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit};
-
 use sframe_common::{config::Probe, record::trigger};
 
 use super::{
@@ -24,7 +23,7 @@ use crate::{
             self, Counter, Kernel, Needs, Point, ProcessMap, Programs, Reach, Scope, Settings,
             events::Events,
         },
-        process::{self, Tracker},
+        process::{self, ThisMachine, Tracker},
     },
     sys::clock,
 };
@@ -57,7 +56,8 @@ impl Sampler {
             process::enlist(roots, &processes)?;
         }
         let stream = events.stream();
-        let tracker = Tracker::new(settings.scope.clone(), stream.clone(), processes.clone());
+        let machine = ThisMachine { stream: stream.clone(), processes: processes.clone() };
+        let tracker = Tracker::new(settings.scope.clone(), machine);
         let (rescued, mappings, known) =
             (tracker.files.rescued.clone(), events.delayed_mappings(), processes.clone());
         let is_everyone = matches!(settings.scope, Scope::All);

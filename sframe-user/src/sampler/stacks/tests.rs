@@ -1,7 +1,8 @@
 //! The worker, sampling processes of the test's own.
 
 use std::{
-    fs,
+    env, fs,
+    path::PathBuf,
     process::{Child, Command},
     sync::mpsc,
     thread,
@@ -20,7 +21,7 @@ impl Spinner {
 
     fn profile(&self, sink: impl Sink) -> Sampler {
         let settings = Settings::new(Scope::Processes(vec![self.0.id()]), None, false);
-        Sampler::start(&settings, Duration::from_millis(2), sink).unwrap()
+        Sampler::start(&settings, Duration::from_millis(1), sink).unwrap()
     }
 }
 
@@ -73,4 +74,32 @@ fn the_pages_of_a_dead_file_are_freed() {
     drop(spinner);
     fs::remove_file(shell).unwrap();
     wait_until(|| sampler.stats().table_rows < rows);
+}
+
+/// The finisher would hide a kernel that gives up on walks that it could do.
+#[test]
+fn once_tables_are_warm_the_kernel_finishes_every_walk() {
+    const WARM_AFTER: u64 = 50;
+    const CHECKED: u64 = 500;
+    let programs =
+        PathBuf::from(env::var_os("SFRAME_TEST_PROGRAMS").expect("run `cargo xtask test`"));
+    for line in ["chain 0", "chain-sframe 0", "chain-no-tables 0", "recurse 0 500"] {
+        let mut words = line.split(' ');
+        let program = programs.join(words.next().unwrap());
+        let spinner = Spinner(Command::new(program).args(words).spawn().unwrap());
+        let (sender, walks) = mpsc::channel();
+        let sampler = spinner.profile(move |it: &Sample| _ = sender.send(it.finished_in_userspace));
+        let mut streak = 0;
+        for count in 0.. {
+            let in_userspace = walks.recv_timeout(Duration::from_secs(180)).unwrap();
+            // Other programs can make us lose events, and with them the kernel its mappings.
+            let has_lost = || sampler.stats().resynchronisations > 0;
+            assert!(!in_userspace || streak < WARM_AFTER || has_lost(), "{line}");
+            assert!(count < 20 * CHECKED, "{line} never gets warm");
+            streak = if in_userspace { 0 } else { streak + 1 };
+            if streak == CHECKED {
+                break;
+            }
+        }
+    }
 }

@@ -26,7 +26,7 @@ use super::{
 };
 use crate::sampler::{
     kernel::events::{self, Event, RawSample, Stream, c_text},
-    process::{Cgroups, Code, KernelCode, Mapping, Module, Tracker},
+    process::{Cgroups, Code, KernelCode, Mapping, Module, ThisMachine, Tracker},
 };
 
 const SWEEP_PERIOD: Duration = Duration::from_secs(1);
@@ -45,7 +45,7 @@ pub struct Shared {
 
 pub struct Worker<S> {
     stream: Stream,
-    tracker: Tracker,
+    tracker: Tracker<ThisMachine>,
     cgroups: Cgroups,
     pager: Pager,
     guesses: Guesses,
@@ -59,7 +59,7 @@ pub struct Worker<S> {
 impl<S: Sink> Worker<S> {
     pub fn new(
         stream: Stream,
-        tracker: Tracker,
+        tracker: Tracker<ThisMachine>,
         pager: Pager,
         signature_mask: u64,
         delivery: Delivery<S>,

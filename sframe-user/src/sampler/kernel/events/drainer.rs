@@ -10,7 +10,7 @@ use std::{
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustix::event::{Timespec, epoll};
 
-use super::{super::diagnostics::Diagnostics, cpus::Timers, queue::Queue};
+use super::{super::diagnostics::Diagnostics, cpus::Timers, queue::Queue, rings::KernelRings};
 
 /// Samples that the kernel finished wait this long for us at most.
 const POLL_PERIOD: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
@@ -24,7 +24,7 @@ const CALM_PAUSE: Duration = Duration::from_millis(4);
 const HOTPLUG_PERIOD: Duration = Duration::from_millis(400);
 
 pub(super) struct Shared {
-    pub(super) queue: Mutex<Queue>,
+    pub(super) queue: Mutex<Queue<KernelRings>>,
     pub(super) timers: Mutex<Timers>,
     pub(super) arrived: Condvar,
     pub(super) poller: OwnedFd,
@@ -51,7 +51,7 @@ impl Shared {
             if checks_cpus {
                 cpus_checked = Instant::now();
                 let known = without_timer.len();
-                let refreshed = queue.cpus.refresh(&self.poller, &mut without_timer);
+                let refreshed = queue.rings.cpus.refresh(&self.poller, &mut without_timer);
                 if refreshed.inspect_err(report).is_err() || without_timer.len() > known {
                     queue.note_new_cpu();
                 }

@@ -8,6 +8,7 @@ mod event;
 mod fairness;
 mod queue;
 mod records;
+mod rings;
 mod sideband;
 mod stream;
 #[cfg(test)]
@@ -33,6 +34,7 @@ use cpus::{Cpus, Timers};
 use drainer::Shared;
 use event::Timed;
 use queue::Queue;
+use rings::KernelRings;
 
 pub use self::drainer::hurry_this_thread;
 pub use copy::{ChunkPool, StackCopy};
@@ -63,7 +65,7 @@ impl Events {
         cpus.refresh(&poller, &mut Vec::new())?;
 
         let shared = Arc::new(Shared {
-            queue: Mutex::new(Queue::new(ring, cpus, queue_bytes)),
+            queue: Mutex::new(Queue::new(KernelRings { cpus, records: ring }, queue_bytes)),
             timers: Mutex::default(),
             arrived: Condvar::new(),
             poller,
@@ -94,7 +96,7 @@ impl Events {
     pub fn start_timers(&self, program: OwnedFd, counter: Counter) -> Result<()> {
         let mut timers = self.shared.timers.lock();
         timers.sampling = Some((program, counter));
-        let mut cpus = self.shared.queue.lock().cpus.numbers();
+        let mut cpus = self.shared.queue.lock().rings.cpus.numbers();
         timers.start(&mut cpus)
     }
 

@@ -92,6 +92,7 @@ impl PageStore {
     }
 
     pub fn insert(&mut self, key: PageKey, rows: &[Row]) {
+        self.starts.get(&key).copied().inspect(|old| self.remove(*old));
         let encoded = super::page_encoding::encode(key, rows);
         let words = (encoded.len() as u32).next_multiple_of(BLOCK_WORDS);
         let start = self.make_room(words);
@@ -172,3 +173,6 @@ impl Words for PageStore {
         self.words().get(index as usize).map_or(0, |word| word.load(Ordering::Relaxed).into())
     }
 }
+
+#[cfg(test)]
+mod tests;

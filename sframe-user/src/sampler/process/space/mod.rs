@@ -328,3 +328,6 @@ impl Region {
         Backing::Module { module, bias, _file: Some(file), missed_at }
     }
 }
+
+#[cfg(test)]
+pub(super) mod tests;

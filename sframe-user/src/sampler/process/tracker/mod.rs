@@ -4,20 +4,16 @@
 use std::time::Duration;
 
 use foldhash::HashMap;
-use rustix::process::Pid;
 use sframe_common::{address::CodeAddress, record::SampleHeader, time::Time};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{Files, Mapping, Space, procfs, space::Region};
+use super::{Files, Mapping, Space, machine::Machine, space::Region};
 use crate::{
     sampler::kernel::{
-        ProcessMap, Scope,
-        events::{Change, Mapped, Stream},
+        Scope,
+        events::{Change, Mapped},
     },
-    sys::{
-        clock,
-        patience::{self, Subject},
-    },
+    sys::clock,
 };
 
 /// How often one process's mappings may be read from `/proc`.
@@ -26,12 +22,11 @@ const REREAD_PERIOD: Duration = Duration::from_secs(1);
 /// a process's are compared with `/proc`. One that is not known to be in scope is forgotten.
 const MANY_MAPPINGS: usize = 1024;
 
-pub struct Tracker {
+pub struct Tracker<M> {
     pub files: Files,
     processes: HashMap<u32, Process>,
     scope: Scope,
-    stream: Stream,
-    kernel: ProcessMap,
+    machine: M,
     /// The last version of mappings given to the kernel, for any process.
     version: u64,
     /// While events are being lost, we learn of no code, and trust only what `/proc` confirms.
@@ -77,18 +72,11 @@ impl Process {
     }
 }
 
-impl Tracker {
-    pub fn new(scope: Scope, stream: Stream, kernel: ProcessMap) -> Self {
+impl<M: Machine> Tracker<M> {
+    pub fn new(scope: Scope, machine: M) -> Self {
         let processes = HashMap::default();
-        let mut tracker = Self {
-            files: Files::new(),
-            processes,
-            scope,
-            stream,
-            kernel,
-            version: 0,
-            is_losing: false,
-        };
+        let mut tracker =
+            Self { files: Files::new(), processes, scope, machine, version: 0, is_losing: false };
         tracker.read_listed();
         tracker
     }
@@ -109,7 +97,7 @@ impl Tracker {
             Change::Forked { parent } => self.fork(pid, parent),
             Change::Executed { name } => {
                 let before = self.processes.remove(&pid);
-                let listed = || self.scope.is_listed() && self.kernel.contains(pid);
+                let listed = || self.scope.is_listed() && self.machine.is_listed(pid);
                 let in_scope = before.as_ref().is_some_and(|before| before.in_scope)
                     || matches!(self.scope, Scope::All)
                     || listed();
@@ -166,7 +154,7 @@ impl Tracker {
     fn drop_unmapped(&mut self, pid: u32) {
         if self.processes.get(&pid).is_some_and(|process| !process.in_scope) {
             self.processes.remove(&pid);
-        } else if let Some(current) = current_mappings(pid) {
+        } else if let Some(current) = self.machine.mappings(pid) {
             self.forget(pid, |mapping| !mapping.is_among(&current));
         }
         self.processes.entry(pid).and_modify(|process| {
@@ -186,7 +174,7 @@ impl Tracker {
     fn confirm(&mut self, pid: u32) {
         let Some(process) = self.processes.get_mut(&pid) else { return };
         (process.confirmed_at, process.space.is_whole) = (clock::now(), false);
-        let current = current_mappings(pid).unwrap_or_default();
+        let current = self.machine.mappings(pid).unwrap_or_default();
         self.forget(pid, |mapping| mapping.is_a_successor() || !mapping.is_among(&current));
     }
 
@@ -200,8 +188,10 @@ impl Tracker {
         self.is_losing = false;
         // The others are read when they are first sampled.
         self.processes.retain(|_, process| process.stamp.is_some());
-        for pid in self.kernel.pids().into_iter().filter(|pid| !self.processes.contains_key(pid)) {
-            self.kernel.clear(pid);
+        for pid in
+            self.machine.listed_pids().into_iter().filter(|pid| !self.processes.contains_key(pid))
+        {
+            self.machine.clear(pid);
         }
         for pid in Vec::from_iter(self.processes.keys().copied()) {
             self.confirm(pid);
@@ -212,7 +202,7 @@ impl Tracker {
 
     fn read_listed(&mut self) {
         if self.scope.is_listed() {
-            for pid in self.kernel.pids() {
+            for pid in self.machine.listed_pids() {
                 if !self.processes.contains_key(&pid) {
                     self.read(pid);
                 }
@@ -223,8 +213,8 @@ impl Tracker {
     /// Adds what `/proc` shows to what we know of a process. That is newer than the event in hand,
     /// so whatever has changed since is left out, and comes with its own event.
     fn read(&mut self, pid: u32) {
-        let (name, mappings) = (procfs::name(pid), current_mappings(pid));
-        let later = self.stream.later_changes(pid).filter(|later| {
+        let (name, mappings) = (self.machine.name(pid), self.machine.mappings(pid));
+        let later = self.machine.later_changes(pid).filter(|later| {
             !later
                 .iter()
                 .any(|change| matches!(change, Change::Forked { .. } | Change::Executed { .. }))
@@ -283,7 +273,7 @@ impl Tracker {
 
     /// Has the files opened anew that a sample of this time has found outdated.
     pub fn renew(&mut self, pid: u32, time: Time) {
-        if self.may_read(pid) && self.stream.later_changes(pid).is_some_and(|it| it.is_empty()) {
+        if self.may_read(pid) && self.machine.later_changes(pid).is_some_and(|it| it.is_empty()) {
             self.forget(pid, |mapping| mapping.is_outdated(time));
             self.read(pid);
         }
@@ -314,7 +304,7 @@ impl Tracker {
         if process.installed != Some(hash) || since_version > self.version {
             self.version += 1;
             process.installed =
-                self.kernel.install(pid, stamp, self.version, &mappings).then_some(hash);
+                self.machine.install(pid, stamp, self.version, &mappings).then_some(hash);
         }
     }
 
@@ -325,13 +315,11 @@ impl Tracker {
             if matches!(process.life, Life::Gone(since) if since < time) {
                 // Our last write may have come after the exit hook.
                 if process.installed.is_some() && !self.scope.is_listed() {
-                    self.kernel.remove(*pid);
+                    self.machine.clear(*pid);
                 }
                 return false;
             }
-            let is_gone =
-                |pid| rustix::process::test_kill_process(pid) == Err(rustix::io::Errno::SRCH);
-            if process.life == Life::MayBeGone && Pid::from_raw(*pid as i32).is_none_or(is_gone) {
+            if process.life == Life::MayBeGone && self.machine.is_gone(*pid) {
                 process.life = Life::Gone(clock::now());
             }
             true
@@ -340,7 +328,5 @@ impl Tracker {
     }
 }
 
-/// Reading them takes the process's lock, which it holds while one of its own files hangs.
-fn current_mappings(pid: u32) -> Option<Vec<Mapped>> {
-    patience::attempt(Subject::Process(pid), move || procfs::executable_mappings(pid))?
-}
+#[cfg(test)]
+mod tests;

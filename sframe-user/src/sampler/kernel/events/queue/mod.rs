@@ -10,14 +10,13 @@ use std::{
     time::Duration,
 };
 
-use aya::maps::{MapData, RingBuf};
 use sframe_common::time::Time;
 
 use super::{
     Change, Event, Mapped, RawSample, Timed,
-    cpus::Cpus,
     fairness::Fairness,
     records::{self, Assembler},
+    rings::Rings,
     sideband,
 };
 use crate::sys::clock;
@@ -27,9 +26,8 @@ const WALK_TIME: Duration = Duration::from_millis(2);
 /// A pass ends here even if records keep coming, or the tables that would stem them are never loaded.
 const BYTES_A_PASS: usize = 512 << 10;
 
-pub struct Queue {
-    pub cpus: Cpus,
-    ring: RingBuf<MapData>,
+pub struct Queue<R> {
+    pub rings: R,
     assembler: Assembler,
     ready: VecDeque<Timed>,
     /// Events that something still in a ring could precede.
@@ -71,11 +69,10 @@ enum Loss {
     Ending,
 }
 
-impl Queue {
-    pub fn new(ring: RingBuf<MapData>, cpus: Cpus, budget: usize) -> Self {
+impl<R: Rings> Queue<R> {
+    pub fn new(rings: R, budget: usize) -> Self {
         Self {
-            cpus,
-            ring,
+            rings,
             assembler: Assembler::default(),
             ready: VecDeque::new(),
             held: Vec::new(),
@@ -141,7 +138,7 @@ impl Queue {
     fn drain_samples(&mut self) -> bool {
         let mut drained = 0;
         while drained < BYTES_A_PASS {
-            let Some(record) = self.ring.next() else { return true };
+            let Some(record) = self.rings.next_record() else { return true };
             drained += record.len();
             let waiting = self.backlog.bytes.load(Relaxed) + self.assembler.chunk_bytes();
             let timed = if let Some(resumed) = records::resumed(&record) {
@@ -163,17 +160,15 @@ impl Queue {
     }
 
     fn drain_sideband(&mut self) {
-        let (mut records, mut events, mut loss) = (Vec::new(), Vec::new(), None::<Time>);
-        for ring in self.cpus.rings() {
-            records.clear();
-            let overflowed = ring.drain(&mut records);
+        let (mut events, mut loss) = (Vec::new(), None::<Time>);
+        self.rings.read_sideband(|records, overflowed| {
             let earlier = events.len();
-            events.extend(sideband::parse(&records));
+            events.extend(sideband::parse(records));
             if overflowed {
                 let since = events[earlier..].last().map_or(self.watermark, |timed| timed.time);
                 loss = Some(loss.map_or(since, |other| other.min(since)));
             }
-        }
+        });
         for timed in events {
             let waiting = self.backlog.bytes.load(Relaxed) + self.assembler.chunk_bytes();
             if self.fairness.admits(timed.pid(), timed.bytes(), waiting) {
@@ -232,3 +227,6 @@ impl Queue {
         &self.held
     }
 }
+
+#[cfg(test)]
+mod tests;
