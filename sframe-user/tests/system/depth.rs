@@ -27,7 +27,7 @@ fn a_stack_of_1024_frames_is_whole() {
 #[test]
 fn a_stack_of_1100_frames_keeps_its_leaf_end_and_says_why() {
     let kept = format!("{}spin", "recurse;".repeat(1023));
-    record_frames(1100).assert_most(
+    record_frames(1100).assert_all(
         "cut at 1,024 frames as too_deep",
         |stack| stack.spins_in("spin"),
         |stack| stack.stop.as_deref() == Some("too_deep") && stack.matches(&kept),

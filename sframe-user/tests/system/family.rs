@@ -36,5 +36,5 @@ fn exec_replaces_code_at_the_same_addresses() {
 #[test]
 fn short_lived_grandchildren_are_whole() {
     let script = r#"i=0; while [ $i -lt 40 ]; do ("$0" 10; :); i=$((i + 1)); done"#;
-    record(&["sh", "-c", script, &program("chain-sframe")]).assert_chain(&chain());
+    record(&["sh", "-c", script, &program("chain-sframe")]).cold().assert_chain(&chain());
 }

@@ -17,7 +17,7 @@ fn a_return_probe_ends_the_stack_with_that_reason() {
     let cut = |stack: &Stack| {
         stack.stop.as_deref() == Some("return_probe") && stack.matches("probed;spin")
     };
-    record_probed("return").assert_most("cut at the probe", |stack| stack.spins_in("spin"), cut);
+    record_probed("return").assert_all("cut at the probe", |stack| stack.spins_in("spin"), cut);
 }
 
 #[test]
@@ -34,5 +34,5 @@ fn a_sample_inside_a_probe_is_right_or_says_so() {
     let is_in_probe = |stack: &Stack| {
         ["probed", "spin", "[uprobes]", "[unknown]"].iter().any(|leaf| stack.spins_in(leaf))
     };
-    profile.assert_most("right, or marked", is_in_probe, |stack| is_right(stack) || says_so(stack));
+    profile.assert_all("right, or marked", is_in_probe, |stack| is_right(stack) || says_so(stack));
 }

@@ -1,6 +1,6 @@
 //! Frames of awkward shapes, and stacks that must be cut rather than guessed.
 
-use crate::support::{MAIN, Profile, SPIN_MS, Stack, program, record};
+use crate::support::{COLD_COPIES, MAIN, Profile, SPIN_MS, Stack, UNTABLED_CODE, program, record};
 
 fn frames(name: &str, kinds: &[&str]) -> Profile {
     record(&[&[&program(name), SPIN_MS], kinds].concat())
@@ -14,16 +14,9 @@ pub fn assert_whole_in_handlers(profile: &Profile, main: &str) {
         "{signalled};outer_handler;handle;syscall;?;inner_handler;in_nested_handler"
     ));
 
-    // Until the kernel has the rows, userspace walks a copy of one stack only.
-    let chain = format!("{signalled};alternate_handler;on_alternate_stack");
-    let is_early = |stack: &Stack| {
-        stack.stop.as_deref() == Some("stack_copy_short")
-            && stack.is_leaf_end_of(&chain, stack.user.len())
-    };
-    profile.assert_most(
-        &chain,
-        |stack| stack.spins_in("on_alternate_stack") && !is_early(stack),
-        |stack| stack.stop.is_none() && stack.matches(&chain),
+    profile.assert_chain_but(
+        COLD_COPIES,
+        &format!("{signalled};alternate_handler;on_alternate_stack"),
     );
 }
 
@@ -31,7 +24,7 @@ pub fn assert_whole_in_handlers(profile: &Profile, main: &str) {
 #[track_caller]
 fn assert_cut(profile: &Profile, pattern: &str, reason: &str) {
     let in_leaf = |stack: &Stack| stack.is_leaf_end_of(pattern, 1);
-    profile.assert_most(reason, in_leaf, |stack| {
+    profile.assert_all(reason, in_leaf, |stack| {
         stack.stop.as_deref() == Some(reason) && stack.user.len() > 1
     });
     profile.assert_none("made-up frames", |stack| {
@@ -51,7 +44,7 @@ fn realigned_giant_nested_and_ending_in_a_call() {
 #[test]
 fn in_page_faults_and_handlers() {
     let profile = frames("frames", &["fault", "signals"]);
-    profile.assert_most(
+    profile.assert_all(
         "whole below a page fault",
         |stack| stack.spins_in("touch") && !stack.kernel.is_empty(),
         |stack| stack.stop.is_none() && stack.matches(&format!("{MAIN};fault;touch")),
@@ -61,7 +54,7 @@ fn in_page_faults_and_handlers() {
 
 #[test]
 fn in_vfork_whose_return_address_is_in_a_register() {
-    frames("frames", &["vfork"]).assert_most(
+    frames("frames", &["vfork"]).assert_all(
         "whole in vfork",
         |stack| stack.user.last().is_some_and(|leaf| leaf.ends_with("vfork")),
         |stack| stack.stop.is_none() && stack.matches(&format!("{MAIN};vforks;?")),
@@ -89,7 +82,8 @@ fn roots_at_an_entry_point_without_cfi() {
 
 #[test]
 fn no_caller_is_made_up_for_bare_assembly_or_junk() {
-    let profile = frames("frames", &["bare", "junk"]);
+    // The kernel cannot tell junk from code that it has not been told of.
+    let profile = frames("frames", &["bare", "junk"]).cold();
     assert_cut(&profile, "bare;below_bare", "no_unwind_info");
     assert_cut(&profile, "coroutine;on_junk", "bad_return_address");
 }
@@ -109,7 +103,7 @@ fn stubs_of_the_plt() {
         let chain = format!("{MAIN};call_library;?");
         let is_exact = |stack: &Stack| stack.stop.is_none() && stack.matches(&chain);
         let in_callee = |stack: &Stack| stack.user.last().is_some_and(|it| it.contains("abs"));
-        profile.assert_most(&chain, in_callee, is_exact);
+        profile.assert_all(&chain, in_callee, is_exact);
         for stub in ["labs@plt", "llabs@plt"] {
             profile.assert_none(stub, |stack| stack.spins_in(stub) && !is_exact(stack));
         }
@@ -124,13 +118,9 @@ fn the_lazy_resolver() {
     let profile = record(&["env", "LD_BIND_NOT=1", &program("stubs"), "3000"]);
     let caller = format!("{MAIN};call_library");
     let depth = caller.split(';').count();
-    profile.assert_most(
-        "whole from call_library",
-        |stack| stack.comm == "stubs" && stack.user.len() > 1,
-        |stack| stack.stop.is_none(),
-    );
+    profile.assert_complete(UNTABLED_CODE, |stack| stack.comm == "stubs" && stack.user.len() > 1);
     // The resolver, which keeps its CFA in rbx, and at least one function that it calls.
-    profile.assert_most(
+    profile.assert_all(
         &caller,
         |stack| stack.comm == "stubs" && stack.user.len() >= depth + 2 && stack.user[0] == "_start",
         |stack| stack.user[depth - 2..depth] == ["main", "call_library"],

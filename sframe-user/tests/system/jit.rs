@@ -39,7 +39,7 @@ pub fn assert_no_caller_is_skipped(profile: &Profile) {
     }
     profile.assert_chain(&leaf);
     let is_uncertain = |stack: &Stack| stack.stop.as_deref() == Some("uncertain_caller");
-    profile.assert_most("cut, with the reason", |stack| stack.spins_in("spin"), is_uncertain);
+    profile.assert_all("cut, with the reason", |stack| stack.spins_in("spin"), is_uncertain);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Code without tables, and the places where threads and coroutines begin.
 
-use crate::support::{MAIN, Profile, SPIN_MS, chain, program, record};
+use crate::support::{Excuse, MAIN, Profile, SPIN_MS, UNTABLED_CODE, chain, program, record};
 
 fn roots(mode: &str) -> Profile {
     record(&[&program("roots"), mode, SPIN_MS])
@@ -17,7 +17,7 @@ fn a_program_built_without_tables_is_walked_by_its_instructions() {
 #[test]
 fn a_lone_routine_is_walked_only_if_it_keeps_a_frame_pointer() {
     roots("frame-pointer").assert_chain(&format!("{MAIN};with_frame_pointer;spin"));
-    roots("no-frame-pointer").assert_most(
+    roots("no-frame-pointer").assert_all(
         "cut at the routine",
         |stack| stack.spins_in("spin"),
         |stack| {
@@ -30,7 +30,7 @@ fn a_lone_routine_is_walked_only_if_it_keeps_a_frame_pointer() {
 #[test]
 fn a_coroutine_is_complete_only_if_makecontext_made_it() {
     roots("context").assert_chain("?;spin_and_exit;spin");
-    roots("hand-made").assert_most(
+    roots("hand-made").cold().assert_all(
         "cut",
         |stack| stack.spins_in("spin"),
         |stack| stack.stop.is_some(),
@@ -39,16 +39,17 @@ fn a_coroutine_is_complete_only_if_makecontext_made_it() {
 
 #[test]
 fn threads_are_complete_from_their_first_instruction() {
-    roots("many-threads").assert_most("complete", |_| true, |stack| stack.stop.is_none());
+    roots("many-threads").assert_complete(UNTABLED_CODE, |_| true);
 }
 
 #[test]
 fn children_of_fork_and_vfork_keep_their_callers() {
     // A stack page is unmapped for a moment while it is copied on write.
-    let is_unreadable = |stop: &String| stop == "stack_unreadable" || stop == "stack_copy_short";
-    roots("many-children").assert_most(
+    let excuse = Excuse { reasons: &["stack_unreadable", "stack_copy_short"], percent: 5 };
+    roots("many-children").cold().assert_all_but(
+        excuse,
         "complete, with a caller",
-        |stack| !stack.user.is_empty() && !stack.stop.as_ref().is_some_and(is_unreadable),
+        |stack| !stack.user.is_empty(),
         |stack| stack.stop.is_none() && stack.user.len() > 1,
     );
 }

@@ -4,7 +4,9 @@ use std::fs;
 
 use rustix::process::Signal;
 
-use crate::support::{MAIN, Process, Profile, Recorder, SPIN_MS, Stack, command, program, text};
+use crate::support::{
+    Excuse, MAIN, Process, Profile, Recorder, SPIN_MS, Stack, UNTABLED_CODE, command, program, text,
+};
 
 /// Holds the profiler still while its target floods it.
 fn flood(ms: u64, recovered: impl Fn(&Process)) -> Profile {
@@ -19,15 +21,11 @@ fn flood(ms: u64, recovered: impl Fn(&Process)) -> Profile {
     recorder.process.signal(Signal::CONT);
     recovered(&recorder.process);
     target.close_stdin();
-    let profile = recorder.finish();
+    let profile = recorder.finish().cold();
     // Other programs can fill perf's rings meanwhile. Until the fresh start, stacks are then cut.
-    let is_early = |stack: &Stack| {
-        profile.stats.resynchronisations > 0 && stack.stop.as_deref() == Some("stale_mapping")
-    };
-    let chain = format!("{MAIN};afterwards");
-    let is_exact = |stack: &Stack| stack.stop.is_none() && stack.matches(&chain);
-    profile.assert_most(&chain, |stack| stack.spins_in("afterwards") && !is_early(stack), is_exact);
-    assert!(profile.count(is_early) < profile.count(is_exact));
+    let percent = if profile.stats.resynchronisations > 0 { 25 } else { 1 };
+    let excuse = Excuse { reasons: &["stale_mapping"], percent };
+    profile.assert_chain_but(excuse, &format!("{MAIN};afterwards"));
     profile
 }
 
@@ -57,9 +55,9 @@ fn tables_are_evicted_and_stacks_stay_whole() {
     let object = text(&folder.path().join("regex.so"));
     let compile = ["g++", "-O2", "-flto", "-fPIC", "-shared", "-o", &object, &text(&source)];
     let profile =
-        Recorder::start(&[&["--table-memory", "2M", "--"], &compile[..]].concat()).finish();
+        Recorder::start(&[&["--table-memory", "2M", "--"], &compile[..]].concat()).finish().cold();
     let is_compiler = |stack: &Stack| stack.comm == "cc1plus" || stack.comm.starts_with("lto1");
-    profile.assert_most("complete", is_compiler, |stack| stack.stop.is_none());
+    profile.assert_complete(UNTABLED_CODE, is_compiler);
     assert!(
         profile.stats.evicted_pages > 0 && profile.stats.table_bytes <= WITH_INDEX,
         "{:?}",

@@ -10,7 +10,7 @@ fn assert_whole_in_vdso(profile: &Profile) {
         |stack: &Stack| stack.kernel.iter().any(|name| name.starts_with("el0t_64_sync"));
     let in_libc = format!("{MAIN};ask_time;clock_gettime");
     let in_vdso = [format!("{in_libc};?"), format!("{in_libc};?;?")];
-    profile.assert_most(
+    profile.assert_all(
         &format!("{in_libc}, then one or two frames in the vDSO"),
         |stack| {
             stack.user.last().is_some_and(tells_time)

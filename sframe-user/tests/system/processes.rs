@@ -3,7 +3,8 @@
 use std::fs;
 
 use crate::support::{
-    MAIN, Process, Recorder, SPIN_MS, Stack, THREAD, chain, command, program, record, text,
+    MAIN, Process, Recorder, SPIN_MS, Stack, THREAD, UNTABLED_CODE, chain, command, program,
+    record, text,
 };
 
 const PID_NAMESPACE: [&str; 4] = ["unshare", "--pid", "--fork", "--mount-proc"];
@@ -12,9 +13,9 @@ const PID_NAMESPACE: [&str; 4] = ["unshare", "--pid", "--fork", "--mount-proc"];
 fn three_hundred_brief_commands_are_whole_named_and_all_counted() {
     let script = r#"i=0; while [ $i -lt 300 ]; do "$0" 10; i=$((i + 1)); done; times >"$1""#;
     let times = tempfile::NamedTempFile::new().unwrap();
-    let profile = record(&["sh", "-c", script, &program("chain"), &text(times.path())]);
+    let profile = record(&["sh", "-c", script, &program("chain"), &text(times.path())]).cold();
     profile.assert_chain(&chain());
-    profile.assert_most("complete", |_| true, |stack| stack.stop.is_none());
+    profile.assert_complete(UNTABLED_CODE, |_| true);
 
     // The shell's and its children's user and system times, each as `0m1.250000s`.
     let seconds = |time: &str| time.trim_start_matches("0m").trim_end_matches('s').parse::<f64>();
@@ -51,7 +52,7 @@ fn a_reused_address_never_shows_the_other_librarys_frames() {
 fn a_reused_pid_starts_afresh() {
     let [runner, a, b] = ["same-pid", "chain-no-pie", "then-exec"].map(program);
     let recorder = Recorder::start_under(&PID_NAMESPACE, &["--", &runner, "20", "25", &a, &b]);
-    let profile = recorder.finish();
+    let profile = recorder.finish().cold();
     profile.assert_chain(&chain());
     profile.assert_chain(&format!("{MAIN};before_exec"));
     profile.assert_none("one program's frames under the other's name", |stack| {
@@ -89,5 +90,5 @@ fn a_32_bit_process_is_incomplete_and_has_no_made_up_frames() {
     let refused = |stack: &Stack| {
         stack.stop.as_deref() == Some("32_bit_process") && stack.user == ["[unknown]"]
     };
-    profile.assert_most("refused", ours, refused);
+    profile.assert_all("refused", ours, refused);
 }

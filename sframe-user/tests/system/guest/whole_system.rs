@@ -21,7 +21,7 @@ fn programs_started_before_and_after_the_profiler_are_whole_on_a_busy_machine() 
     drop((earlier, churn));
     recorder.process.signal(Signal::INT);
 
-    let profile = recorder.finish();
+    let profile = recorder.finish().cold();
     profile.assert_chain(&format!("{MAIN};before_exec"));
     assert_whole_family(&profile);
     assert_eq!(profile.stats.lost, 0);
@@ -67,7 +67,7 @@ fn kernel_threads_are_complete_with_kernel_frames_alone() {
 
     let profile = recorder.finish();
     let is_worker = |stack: &Stack| stack.comm.starts_with("kworker/");
-    profile.assert_most("complete, with kernel frames alone", is_worker, |stack| {
+    profile.assert_all("complete, with kernel frames alone", is_worker, |stack| {
         stack.stop.is_none() && stack.user.is_empty() && !stack.kernel.is_empty()
     });
     // Not all: the kernel's own unwinder gives up in some thunks and interrupt entries.

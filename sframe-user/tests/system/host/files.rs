@@ -3,7 +3,9 @@
 use std::fmt::Write as _;
 use std::fs;
 
-use crate::support::{MAIN, Process, Recorder, Scratch, Stack, chain, command};
+use crate::support::{
+    COLD_COPIES, MAIN, Process, Recorder, Scratch, Stack, UNTABLED_CODE, chain, command,
+};
 
 pub const CC: &str = "gcc -O2 -D_GNU_SOURCE -fomit-frame-pointer -fno-optimize-sibling-calls";
 
@@ -157,11 +159,9 @@ fn three_million_rows_and_another_program_after_them() {
     profile.assert_none("a wrong frame", |stack| {
         in_huge(stack) && !stack.is_leaf_end_of(&expected, stack.user.len())
     });
-    profile.assert_most(
-        &expected,
-        |stack| in_huge(stack) && stack.stop.as_deref() != Some("stack_copy_short"),
-        |stack| stack.stop.is_none() && stack.matches(&expected),
-    );
+    profile.assert_all_but(COLD_COPIES, &expected, in_huge, |stack| {
+        stack.stop.is_none() && stack.matches(&expected)
+    });
     profile.assert_chain_in("chain", &chain());
 }
 
@@ -193,8 +193,9 @@ fn more_files_than_descriptors() {
     let scratch = Scratch::new();
     scratch.run("for n in $(seq 150); do cp $P/chain it-$n; echo $n >>it-$n; done");
     let script = scratch.script("for it in it-*; do ./$it 10; done");
-    let profile =
-        Recorder::start_under(&["prlimit", "--nofile=100"], &["--", "sh", "-c", &script]).finish();
-    profile.assert_most("complete", |stack| stack.comm.starts_with("it-"), |it| it.stop.is_none());
+    let profile = Recorder::start_under(&["prlimit", "--nofile=100"], &["--", "sh", "-c", &script])
+        .finish()
+        .cold();
+    profile.assert_complete(UNTABLED_CODE, |stack| stack.comm.starts_with("it-"));
     profile.assert_chain(&chain());
 }

@@ -3,8 +3,10 @@
 use std::process::Command;
 
 use super::files::CC;
-use crate::go::{CHAIN, assert_callers, assert_main_chain};
-use crate::support::{MAIN, Profile, SPIN_MS, Scratch, Stack, program, provided, record, text};
+use crate::go::{CHAIN, IS_OLD, OLD_GO, assert_callers, assert_main_chain};
+use crate::support::{
+    COLD_COPIES, MAIN, SPIN_MS, Scratch, Stack, UNTABLED_CODE, program, provided, record, text,
+};
 
 /// From C into Go.
 const BACK: &str = "runtime.cgocallback;?;runtime.cgocallbackg;runtime.cgocallbackg1;?";
@@ -59,6 +61,10 @@ fn goroutines_growing_stacks_and_signals() {
         frames.starts_with("runtime.goexit;runtime.main;main.main;main.repeat;main.raise;syscall.")
     };
     assert!(profile.count(|stack| handles(stack) && raised(stack)) >= 10);
+    // The handler has a stack of its own, and a signal can come while Go switches stacks.
+    let reasons = &["stack_copy_short", "unknown_register", "unsupported_rule"];
+    let is_excused = |stack: &Stack| stack.stop.as_deref().is_none_or(|it| reasons.contains(&it));
+    profile.assert_none("an unexpected reason", |stack| handles(stack) && !is_excused(stack));
     let whole = profile.count(|stack| handles(stack) && stack.stop.is_none());
     assert!(whole * 10 >= profile.count(handles) * 8, "{:?}", profile.stats);
 }
@@ -69,9 +75,9 @@ fn calls_to_c_and_back() {
     let call = "runtime.goexit;main.callC;main._Cfunc_c_outer;runtime.cgocall;\
                 runtime.systemstack_switch";
     let in_c = format!("{call};runtime.asmcgocall;c_outer");
-    assert_whole_once_tables_are_in(&profile, &format!("{in_c};c_spin"));
-    assert_whole_once_tables_are_in(
-        &profile,
+    profile.assert_chain_but(COLD_COPIES, &format!("{in_c};c_spin"));
+    profile.assert_chain_but(
+        COLD_COPIES,
         &format!("{in_c};callback;crosscall2;{BACK};main.callback;main.spin"),
     );
 }
@@ -81,8 +87,8 @@ fn a_busy_collector() {
     let profile = record(&[&program("go"), "5000", "garbage"]);
     let is_whole = |stack: &Stack| stack.stop.is_none();
     let samples = profile.stats.samples;
-    profile.assert_most("whole", |_| true, is_whole);
-    assert!(profile.count(is_whole) * 1000 >= samples * 995, "{:?}", profile.stats);
+    profile.assert_complete(if *IS_OLD { OLD_GO } else { UNTABLED_CODE }, |_| true);
+    assert!(*IS_OLD || profile.count(is_whole) * 1000 >= samples * 995, "{:?}", profile.stats);
     assert!(
         profile.count(|it| it.user.iter().any(|name| name == "runtime.gcDrain")) > samples / 20
     );
@@ -102,18 +108,5 @@ fn a_library_keeps_the_frames_of_its_host() {
     ));
     let profile = scratch.record("./host 1500");
     let chain = format!("{MAIN};host;Work;crosscall2;{BACK};main.Work;main.spin");
-    assert_whole_once_tables_are_in(&profile, &chain);
-}
-
-/// Until then, userspace has a copy of one of the two stacks alone.
-#[track_caller]
-fn assert_whole_once_tables_are_in(profile: &Profile, chain: &str) {
-    let leaf = chain.rsplit(';').next().unwrap();
-    let is_early = |stack: &Stack| {
-        stack.stop.as_deref() == Some("stack_copy_short")
-            && stack.is_leaf_end_of(chain, stack.user.len())
-    };
-    let is_exact = |stack: &Stack| stack.stop.is_none() && stack.matches(chain);
-    profile.assert_most(chain, |stack| stack.spins_in(leaf) && !is_early(stack), is_exact);
-    assert!(profile.count(is_early) < profile.count(is_exact));
+    profile.assert_chain_but(COLD_COPIES, &chain);
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{record, text};
+use crate::support::{UNTABLED_CODE, record, text};
 
 const PYTHON: &str = r#"
 import json, re, time, zlib
@@ -23,11 +23,7 @@ bool matches(const char *text) { return std::regex_match(text, std::regex("a+b")
 
 #[track_caller]
 fn assert_complete(comm: &str, command: &[&str]) {
-    record(command).assert_most(
-        &format!("complete stacks of {comm}"),
-        |stack| stack.comm == comm,
-        |stack| stack.stop.is_none(),
-    );
+    record(command).assert_complete(UNTABLED_CODE, |stack| stack.comm == comm);
 }
 
 #[test]

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use crate::frames::assert_whole_in_handlers;
 use crate::support::{
-    MAIN, Process, Profile, SPIN_MS, Stack, chain, command, program, record, text,
+    Excuse, MAIN, Process, Profile, SPIN_MS, Stack, UNTABLED_CODE, chain, command, program, record,
+    text,
 };
 
 /// Builds one of the test programs' sources, and profiles it.
@@ -38,7 +39,7 @@ fn ada_follows_callers_and_not_lexical_parents() {
     let callers = ["main", "_ada_nested", "nested__outer", "nested__outer__sibling"];
     // gcc numbers nested functions, after a dot.
     let plain = |name: &String| name.split('.').next().unwrap().to_owned();
-    profile.assert_most(
+    profile.assert_all(
         "called by Sibling",
         |stack| stack.user.last().is_some_and(|leaf| plain(leaf) == "nested__outer__inner"),
         |stack| {
@@ -58,10 +59,10 @@ fn cpp_exceptions_in_flight() {
         stack.stop.as_deref() == Some("unsupported_rule")
             && stack.user.iter().take(2).any(|name| unwinders.contains(&name.as_str()))
     };
-    profile.assert_most("complete", |stack| !is_landing(stack), |stack| stack.stop.is_none());
-    assert!(profile.count(is_landing) < profile.stats.samples / 10);
+    profile.assert_complete(UNTABLED_CODE, |stack| !is_landing(stack));
+    profile.assert_complete(Excuse { percent: 10, ..UNTABLED_CODE }, |_| true);
     let throwing = ["main", "catcher", "guarded", "thrower", "__cxa_throw"];
-    profile.assert_most(
+    profile.assert_all(
         "thrown from thrower",
         |stack| stack.user.iter().any(|name| name == "__cxa_throw"),
         |stack| {

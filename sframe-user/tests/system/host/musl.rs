@@ -1,6 +1,6 @@
 //! Debian builds musl without tables, and strips its shared library.
 
-use crate::support::{Process, SPIN_MS, command, record, text};
+use crate::support::{Process, SPIN_MS, UNTABLED_CODE, command, record, text};
 
 fn assert_complete(flags: &[&str]) {
     let folder = tempfile::tempdir().unwrap();
@@ -15,7 +15,7 @@ fn assert_complete(flags: &[&str]) {
     roots("main").assert_chain("_start;?;main;spin");
     roots("thread").assert_chain("?;?;in_thread;spin");
     roots("signal").assert_chain("_start;?;main;raise;?;?;on_signal;spin");
-    roots("many-threads").assert_most("complete", |_| true, |stack| stack.stop.is_none());
+    roots("many-threads").assert_complete(UNTABLED_CODE, |_| true);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Profile, Scratch, Stack};
+use crate::support::{Excuse, Profile, Scratch, Stack};
 
 const JAVASCRIPT: &str = "
 function fib(n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }
@@ -29,13 +29,15 @@ fn record_as_it_comes(scratch: &Scratch, command: &str) -> Profile {
 
 fn record(scratch: &Scratch, command: &str) -> Profile {
     let profile = record_as_it_comes(scratch, command);
-    profile.assert_most("complete", |_| true, |stack| stack.stop.is_none());
+    let reasons =
+        &["no_unwind_info", "uncertain_caller", "bad_frame_pointer", "bad_return_address"];
+    profile.assert_complete(Excuse { reasons, percent: 1 }, |_| true);
     profile
 }
 
 #[track_caller]
 fn assert_called_from(profile: &Profile, leaf: &str, callers: &[&str]) {
-    profile.assert_most(
+    profile.assert_all(
         &format!("{leaf} under {callers:?}"),
         |stack| stack.user.last().is_some_and(|name| name.contains(leaf)),
         |stack| {

@@ -43,7 +43,7 @@ fn a_stranger_that_floods_us_during_a_stall_costs_a_quiet_program_nothing() {
     recorder.process.signal(Signal::INT);
     let profile = recorder.finish();
     assert!(profile.stats.resynchronisations > 0, "{:?}", profile.stats);
-    profile.assert_most("whole", |_| true, |stack| stack.stop.is_none() && stack.matches(&chain()));
+    profile.assert_all("whole", |_| true, |stack| stack.stop.is_none() && stack.matches(&chain()));
 }
 
 #[test]

@@ -34,7 +34,7 @@ fn assert_named(profile: &Profile, comm: &str) {
 #[track_caller]
 fn assert_whole_but_unnamed(profile: &Profile, comm: &str) {
     let is_unnamed = |stack: &Stack| stack.user.iter().all(|name| name.contains("+0x"));
-    profile.assert_most(
+    profile.assert_all(
         &format!("{comm}, whole and unnamed"),
         |stack| stack.comm == comm && stack.kernel.is_empty(),
         |stack| stack.stop.is_none() && is_unnamed(stack),
@@ -97,7 +97,7 @@ fn the_vdso() {
     let entry =
         if cfg!(target_arch = "x86_64") { "clock_gettime" } else { "__kernel_clock_gettime" };
     let profile = scratch.record("./clock 1000");
-    profile.assert_most(
+    profile.assert_all(
         "the vDSO's entry point, under libc's",
         |stack| {
             stack.user.get(4).is_some_and(|name| name == "clock_gettime") && stack.user.len() > 5
@@ -114,7 +114,7 @@ fn bpf_programs_that_are_loaded_after_the_first_names() {
     recorder.process.signal(Signal::INT);
     let profile = recorder.finish();
     for name in ["_first_[k]", "_second_[k]"] {
-        profile.assert_most(
+        profile.assert_all(
             name,
             |stack| stack.kernel.last().is_some_and(|leaf| leaf.ends_with(name)),
             |stack| stack.kernel.last().unwrap().starts_with("bpf_prog_"),

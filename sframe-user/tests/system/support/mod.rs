@@ -1,6 +1,7 @@
 //! What the tests share.
 
 mod agent;
+mod assertions;
 mod cgroup;
 mod container;
 mod process;
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub use self::agent::{Agent, Stored, samples_of_pprof, stored, stored_files};
+pub use self::assertions::{COLD_COPIES, Excuse, UNTABLED_CODE};
 pub use self::cgroup::Cgroup;
 pub use self::container::Container;
 pub use self::process::Process;

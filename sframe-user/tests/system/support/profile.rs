@@ -1,4 +1,4 @@
-//! What a recording wrote, and assertions about it.
+//! What a recording wrote.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -11,9 +11,6 @@ use serde::Deserialize;
 use tempfile::TempDir;
 
 use super::{samples_of_pprof, text};
-
-/// Fewer samples than this would say little about a share.
-const ENOUGH_SAMPLES: u64 = 100;
 
 /// One line of folded output.
 pub struct Stack {
@@ -46,6 +43,8 @@ pub struct Profile {
     pub stacks: Vec<Stack>,
     pub stats: Stats,
     pub stderr: String,
+    /// Whether a few programs ran for long, so that the kernel must have done most walks.
+    pub(super) is_warm: bool,
     outputs: TempDir,
 }
 
@@ -75,6 +74,13 @@ impl Stack {
     pub fn is_leaf_end_of(&self, pattern: &str, depth: usize) -> bool {
         let pairs = self.user.iter().rev().zip(pattern.rsplit(';')).take(depth);
         pairs.filter(|(name, wanted)| name == wanted || *wanted == "?").count() == depth
+    }
+
+    /// Whether it is exactly `pattern`, or is incomplete and has only the leaf end of it.
+    pub fn agrees_with(&self, pattern: &str) -> bool {
+        let is_open = pattern.starts_with("...;");
+        let is_cut_short = self.stop.is_some() && self.is_leaf_end_of(pattern, self.user.len());
+        is_cut_short || (is_open || self.stop.is_none()) && self.matches(pattern)
     }
 
     pub fn spins_in(&self, function: &str) -> bool {
@@ -109,7 +115,7 @@ impl Profile {
         let mut stacks: Vec<_> = read("cpu.folded").lines().map(Stack::parse).collect();
         stacks.sort_by_key(|stack| Reverse(stack.count));
         let stats = serde_json::from_str(&read("stats.json")).unwrap();
-        let profile = Self { stacks, stats, stderr, outputs };
+        let profile = Self { stacks, stats, stderr, is_warm: true, outputs };
 
         let Stats { samples, complete, ref stops, .. } = profile.stats;
         assert_eq!(samples, complete + stops.values().sum::<u64>(), "{:?}", profile.stats);
@@ -129,42 +135,6 @@ impl Profile {
 
     pub fn count(&self, select: impl Fn(&Stack) -> bool) -> u64 {
         self.stacks.iter().filter(|stack| select(stack)).map(|stack| stack.count).sum()
-    }
-
-    /// Of the samples in the pattern's leaf, 99% are complete and match it. A leaf takes no walking,
-    /// so a bad walk cannot hide among the samples left out: start-up, exit and other programs.
-    #[track_caller]
-    pub fn assert_chain(&self, pattern: &str) {
-        let leaf = pattern.rsplit(';').next().unwrap();
-        let exact = |stack: &Stack| stack.stop.is_none() && stack.matches(pattern);
-        self.assert_most(pattern, |stack| stack.spins_in(leaf), exact);
-    }
-
-    /// There are enough samples `among` these, and at least 99% of them are `good`.
-    #[track_caller]
-    pub fn assert_most(
-        &self,
-        what: &str,
-        among: impl Fn(&Stack) -> bool,
-        good: impl Fn(&Stack) -> bool,
-    ) {
-        let total = self.count(&among);
-        let too_few = format!("only {total} samples could be: {what}");
-        assert!(total >= ENOUGH_SAMPLES, "{too_few}\n{}", self.commonest(|_| true));
-        let is_bad = |stack: &Stack| among(stack) && !good(stack);
-        let bad = self.count(is_bad);
-        assert!(bad * 100 <= total, "{bad} of {total} are not: {what}\n{}", self.commonest(is_bad));
-    }
-
-    #[track_caller]
-    pub fn assert_none(&self, what: &str, bad: impl Fn(&Stack) -> bool) {
-        assert!(self.count(&bad) == 0, "found {what}\n{}", self.commonest(&bad));
-    }
-
-    fn commonest(&self, select: impl Fn(&Stack) -> bool) -> String {
-        let stacks = self.stacks.iter().filter(|stack| select(stack)).take(8);
-        let stacks: String = stacks.map(|stack| format!("{stack}\n")).collect();
-        format!("The commonest stacks:\n{stacks}{:?}\n{}", self.stats, self.stderr)
     }
 }
 

@@ -59,16 +59,3 @@ impl Scratch {
         record(&["sh", "-c", &self.script(script)])
     }
 }
-
-impl Profile {
-    /// As `assert_chain`, among the threads of this name.
-    #[track_caller]
-    pub fn assert_chain_in(&self, comm: &str, pattern: &str) {
-        let leaf = pattern.rsplit(';').next().unwrap();
-        self.assert_most(
-            &format!("{comm} in {pattern}"),
-            |stack| stack.comm == comm && stack.spins_in(leaf),
-            |stack| stack.stop.is_none() && stack.matches(pattern),
-        );
-    }
-}
