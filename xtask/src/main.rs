@@ -4,6 +4,8 @@ mod arch;
 mod dist;
 mod fuzz;
 mod installs;
+#[cfg(test)]
+mod layout;
 mod paths;
 mod privilege;
 mod programs;
@@ -12,6 +14,7 @@ mod setup;
 mod shell;
 mod suites;
 mod tasks;
+mod test;
 mod vm;
 
 use std::env;
@@ -49,11 +52,11 @@ enum Task {
         #[arg(long)]
         dev: bool,
     },
-    /// Run the tests here, with sudo unless you are root, and then in every guest
+    /// Run the unit and host tests, with sudo unless you are root
     Test {
-        /// Leave out the slow tests, and those that need conda-forge
+        /// Also those with real servers, a browser and packages, and then the guests
         #[arg(long)]
-        quick: bool,
+        all: bool,
         /// Run only the tests whose names contain this
         filter: Option<String>,
     },
@@ -83,7 +86,7 @@ enum Task {
     /// Fuzz the parsers, side by side
     Fuzz {
         /// [default: all]
-        target: Option<fuzz::Target>,
+        targets: Vec<fuzz::Target>,
         /// How long to run
         #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..))]
         minutes: u16,
@@ -119,12 +122,12 @@ impl Task {
                 vm::run(arch, kernel, &Job::Command(&command))
             }
             Self::Dist { arch, dev } => tasks::dist(arch, if dev { "dev" } else { "release" }),
-            Self::Test { quick, filter } => tasks::test(quick, filter.as_deref()),
+            Self::Test { all, filter } => test::run(all, filter.as_deref()),
             Self::Oracle { arch: Some(arch), .. } if !arch.is_host() => {
                 vm::run(Some(arch), Series::ALL.last().copied(), &Job::Oracle)
             }
-            Self::Oracle { steps, .. } => tasks::oracle(steps),
-            Self::Fuzz { target, minutes } => fuzz::run(target, minutes),
+            Self::Oracle { steps, .. } => test::oracle(steps),
+            Self::Fuzz { targets, minutes } => fuzz::run(&targets, minutes),
             Self::Lint => tasks::lint(),
             Self::Bench { args } => tasks::bench(&args),
         }

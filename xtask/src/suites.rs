@@ -1,6 +1,8 @@
 //! Which system tests run where. An entry is part of a test's name, usually its module.
 //! A test that is in no list runs on the host and in every guest.
 
+use crate::setup::{conda, go};
+
 /// Left out of guests: these need more than busybox, or gain nothing from another kernel.
 const HOST_ONLY: &[&str] = &[
     "host::",
@@ -47,8 +49,35 @@ const TWO_MACHINES_SUFFICE: &[&str] = &[
 /// Left out on the host, which these would disturb.
 pub const GUEST_ONLY: &[&str] = &["guest::"];
 
-/// Left out by `--quick`, which also boots no guest.
-pub const NOT_QUICK: &[&str] = &["host::", "sframe_versions::"];
+/// These start real servers or a browser, or need packages to be built.
+pub const ONLY_WITH_ALL: &[&str] = &[
+    "host::kubernetes::chart::",
+    "host::kubernetes::kubeconfig::",
+    "host::kubernetes::privileges::the_charts",
+    "host::packages::",
+    "host::push::fleet::",
+    "host::push::pyroscope::the_fake_accepts",
+    "host::serve::clients::prometheus",
+    "host::serve::page::",
+];
+
+const NEED_CONDA: &[&str] = &[
+    "sframe_versions::",
+    "pointer_auth::with_sframe_v2",
+    "host::kubernetes::chart::",
+    "host::kubernetes::kubeconfig::",
+    "host::kubernetes::privileges::the_charts",
+];
+const NEED_RECENT_GO: &[&str] = &["host::go::an_old_and_the_newest", "host::push::fleet::"];
+
+/// The tests that cannot run on this machine, for want of micromamba.
+pub fn skipped() -> Vec<&'static str> {
+    match (conda::is_available(), go::is_recent()) {
+        (true, _) => Vec::new(),
+        (false, true) => NEED_CONDA.to_vec(),
+        (false, false) => [NEED_CONDA, NEED_RECENT_GO].concat(),
+    }
+}
 
 /// How often the guests repeat each other's tests.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,7 +90,8 @@ pub enum Matrix {
 /// In a thin matrix, the guest least like the host runs all its tests, and the one most like it
 /// stands in for the host.
 pub fn left_out_of_guest(matrix: Matrix, is_host_arch: bool, is_newest: bool) -> Vec<&'static str> {
-    let mut left_out = [HOST_ONLY, if is_newest { &[] } else { NEWEST_KERNEL_ONLY }].concat();
+    let mut left_out =
+        [HOST_ONLY, if is_newest { &[] } else { NEWEST_KERNEL_ONLY }, &skipped()].concat();
     match (matrix, is_host_arch, is_newest) {
         (Matrix::Full, ..) | (Matrix::Thin, false, false) => {}
         (Matrix::Thin, true, true) => {

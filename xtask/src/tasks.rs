@@ -9,12 +9,9 @@ use anyhow::Result;
 
 use crate::arch::Arch;
 use crate::dist::{self, Packages};
-use crate::programs::{self, Selection};
 use crate::setup::{self, Environment, Toolchain};
 use crate::shell::Run;
-use crate::suites::Matrix;
-use crate::vm::{self, Job};
-use crate::{installs, paths, privilege, suites};
+use crate::{paths, privilege};
 
 /// Returns the path of the release binary.
 pub fn build(arch: Arch) -> Result<PathBuf> {
@@ -44,25 +41,6 @@ pub fn test_packages(arch: Arch) -> Result<Packages> {
     dist::pack(arch, &binary, &native, &paths::target()?.join("test-packages"))
 }
 
-pub fn test(quick: bool, filter: Option<&str>) -> Result<()> {
-    let mut environment = test_environment(quick)?;
-    // These take minutes, and only one module needs them.
-    if !quick && filter.is_none_or(|it| "host::packages::".contains(it) || it.contains("packages"))
-    {
-        let installs = installs::make(&environment)?;
-        environment.set("SFRAME_TEST_INSTALLS", installs);
-        let Packages { tarball, deb } = test_packages(Arch::host()?)?;
-        environment.set("SFRAME_TEST_TARBALL", tarball);
-        environment.set("SFRAME_TEST_DEB", deb);
-    }
-    let mut cargo = cargo_running_as_root(&environment, "test")?;
-    cargo.args(["--workspace", "--no-fail-fast", "--"]).args(filter);
-    let left_out = [suites::GUEST_ONLY, if quick { suites::NOT_QUICK } else { &[] }].concat();
-    cargo.args(suites::skipping(&left_out)).run()?;
-    eprintln!("xtask: skipped on the host, and counted as filtered out: {}", left_out.join(" "));
-    if quick { Ok(()) } else { vm::run(None, None, &Job::Tests(filter, Matrix::Thin)) }
-}
-
 pub fn bench(args: &[OsString]) -> Result<()> {
     let mut tools = vec![setup::BUILD, setup::BENCH];
     if args.first().is_some_and(|measurement| measurement == "completeness") {
@@ -76,13 +54,6 @@ pub fn bench(args: &[OsString]) -> Result<()> {
         .run()
 }
 
-pub fn oracle(steps: u64) -> Result<()> {
-    let mut cargo = test_environment(false)?.cargo();
-    cargo.env("SFRAME_ORACLE_STEPS", steps.to_string()).stdout(io::stdout());
-    cargo.args(["test", "--package", "sframe-user", "--lib", "--"]);
-    cargo.args(["stacks::oracle::", "--nocapture"]).run()
-}
-
 pub fn lint() -> Result<()> {
     const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
     let environment = setup::ensure(&[setup::BUILD, setup::LINT])?;
@@ -90,9 +61,14 @@ pub fn lint() -> Result<()> {
     environment.cargo().args(["fmt", "--check", "--manifest-path", "fuzz/Cargo.toml"]).run()?;
     environment
         .cargo()
-        .args(["clippy", "--workspace", "--all-targets"])
+        .args(["clippy", "--workspace", "--all-targets", "--all-features"])
         .args(DENY_WARNINGS)
         .run()?;
+    for features in ["", "cli"] {
+        let mut clippy = environment.cargo();
+        clippy.args(["clippy", "--package", "sframe-user", "--no-default-features"]);
+        clippy.args(["--lib", "--examples", "--features", features]).args(DENY_WARNINGS).run()?;
+    }
     let mut doc = environment.cargo();
     doc.args(["doc", "--package", "sframe-user", "--lib", "--no-deps"]);
     doc.env("RUSTDOCFLAGS", "-D warnings").run()?;
@@ -112,17 +88,8 @@ pub fn lint() -> Result<()> {
     Ok(())
 }
 
-/// Installs the tools and builds the programs that the tests run.
-fn test_environment(quick: bool) -> Result<Environment> {
-    let (host_tools, selection) =
-        if quick { (&[][..], Selection::SystemTools) } else { (setup::HOST_TESTS, Selection::All) };
-    let mut environment = setup::ensure(&[setup::BUILD, setup::TESTS, host_tools])?;
-    environment.set("SFRAME_TEST_PROGRAMS", programs::build(Arch::host()?, selection)?);
-    Ok(environment)
-}
-
 /// A cargo command that builds as the user, and runs what it has built as root.
-fn cargo_running_as_root(environment: &Environment, task: &str) -> Result<Command> {
+pub fn cargo_running_as_root(environment: &Environment, task: &str) -> Result<Command> {
     let mut cargo = environment.cargo();
     cargo.arg(task).stdout(io::stdout());
     // sframe would otherwise run the tests' programs as the user of sudo.

@@ -23,8 +23,6 @@ const SHARED_HEADER: &str = "spin.h";
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Selection {
     All,
-    /// Only the programs that need no downloaded toolchain.
-    SystemTools,
     /// All but those for the host alone.
     Guest,
 }
@@ -95,10 +93,10 @@ impl Program {
     fn is_wanted(&self, arch: Arch, selection: Selection) -> bool {
         let selected = match selection {
             Selection::All => true,
-            Selection::SystemTools => self.binutils.is_none(),
             Selection::Guest => !self.host_only,
         };
-        selected && self.arch.is_none_or(|only| only == arch)
+        let can_be_built = self.binutils.is_none() || conda::is_available();
+        selected && can_be_built && self.arch.is_none_or(|only| only == arch)
     }
 
     fn build(&self, arch: Arch, folder: &Path) -> Result<()> {

@@ -9,7 +9,11 @@ use crate::arch::Arch;
 use crate::paths;
 use crate::shell::{self, Run};
 
-const GET_MICROMAMBA: &str = r#""$SHELL" <(curl -L https://micro.mamba.pm/install.sh)"#;
+pub const GET_MICROMAMBA: &str = r#""$SHELL" <(curl -L https://micro.mamba.pm/install.sh)"#;
+
+pub fn is_available() -> bool {
+    paths::has_program("micromamba")
+}
 
 /// The folder that holds `as`, `ld` and `objcopy` of one version of binutils.
 pub fn binutils(version: &str, arch: Arch) -> Result<PathBuf> {
@@ -26,7 +30,7 @@ pub fn binutils(version: &str, arch: Arch) -> Result<PathBuf> {
 pub(super) fn packages(name: &str, specs: &[&str]) -> Result<PathBuf> {
     cache::get(name, |prefix| {
         ensure!(
-            paths::has_program("micromamba"),
+            is_available(),
             "{name} comes from conda-forge, and micromamba is not on PATH. \
              Install it, then try again: {GET_MICROMAMBA}"
         );

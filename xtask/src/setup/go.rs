@@ -11,9 +11,13 @@ use crate::shell::{self, Run};
 const RECENT_MINOR: u32 = 26;
 const NEWEST: &str = "go1.27.3";
 
+pub fn is_recent() -> bool {
+    let version = shell::command("go").args(["env", "GOVERSION"]).read().unwrap_or_default();
+    version.split('.').nth(1).and_then(|minor| minor.parse().ok()) >= Some(RECENT_MINOR)
+}
+
 pub fn recent() -> Result<PathBuf> {
-    let version = shell::command("go").args(["env", "GOVERSION"]).read()?;
-    if version.split('.').nth(1).and_then(|minor| minor.parse().ok()) >= Some(RECENT_MINOR) {
+    if is_recent() {
         return Ok("go".into());
     }
     let version = format!("1.{RECENT_MINOR}");

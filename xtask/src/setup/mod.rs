@@ -6,7 +6,7 @@ mod backends;
 pub mod cache;
 pub mod conda;
 mod cross;
-mod go;
+pub mod go;
 mod kubernetes;
 mod pprof;
 mod prometheus;
@@ -57,8 +57,11 @@ pub const DIST: &[Tool] = &[
     Tool::Debian { program: "readelf", package: "binutils" },
 ];
 
-pub const FUZZ: &[Tool] =
-    &[Tool::Debian { program: "g++", package: "g++" }, Tool::Special(rust::cargo_fuzz)];
+pub const FUZZ: &[Tool] = &[
+    Tool::Debian { program: "g++", package: "g++" },
+    Tool::Debian { program: "xz", package: "xz-utils" },
+    Tool::Special(rust::cargo_fuzz),
+];
 
 pub const BENCH: &[Tool] = &[
     Tool::Debian { program: "gcc", package: "gcc" },
@@ -84,25 +87,29 @@ pub const HOST_TESTS: &[Tool] = &[
     Tool::Debian { program: "gnatmake", package: "gnat" },
     Tool::Debian { program: "ld.lld", package: "lld" },
     Tool::Debian { program: "mold", package: "mold" },
-    Tool::Debian { program: "/usr/bin/pip3", package: "python3-pip" },
-    Tool::Special(backends::pyroscope_client),
-    Tool::Special(backends::collector),
     Tool::Debian { program: "/usr/lib/go-1.19/bin/go", package: "golang-1.19-go" },
-    Tool::Special(go::newest),
+    Tool::RecentGo(go::newest),
     Tool::Debian { program: "dwz", package: "dwz" },
     Tool::Debian { program: "/usr/sbin/runc", package: "runc" },
     Tool::Debian { program: "/bin/ip", package: "iproute2" },
     Tool::Debian { program: "systemd-analyze", package: "systemd" },
-    Tool::Special(kubernetes::ensure),
     Tool::Debian { program: "/sbin/setcap", package: "libcap2-bin" },
     Tool::Debian { program: "make", package: "make" },
     Tool::Debian { program: "git", package: "git" },
     Tool::Debian { program: "tmux", package: "tmux" },
-    Tool::Debian { program: "chromedriver", package: "chromium-driver" },
-    Tool::Special(prometheus::ensure),
     Tool::Debian { program: "node", package: "nodejs" },
     Tool::Debian { program: "javac", package: "default-jdk-headless" },
     Tool::Debian { program: "/usr/bin/openssl", package: "openssl" },
+];
+
+/// What the tests that only `--all` runs need besides.
+pub const SERVERS: &[Tool] = &[
+    Tool::Special(backends::pyroscope_client),
+    Tool::RecentGo(backends::collector),
+    Tool::Conda(kubernetes::ensure),
+    Tool::Special(prometheus::ensure),
+    Tool::Debian { program: "/usr/bin/pip3", package: "python3-pip" },
+    Tool::Debian { program: "chromedriver", package: "chromium-driver" },
 ];
 
 /// For making guests. QEMU, the kernels and the cross compiler have routes of their own.
@@ -112,13 +119,19 @@ pub const GUESTS: &[Tool] = &[
     Tool::Debian { program: "xzcat", package: "xz-utils" },
 ];
 
+type Route = fn(&mut Environment) -> Result<()>;
+
 pub enum Tool {
     /// A program, by name or by absolute path, and the Debian package that holds it.
     Debian { program: &'static str, package: &'static str },
     /// A cargo subcommand, and the rustup component that holds it.
     Rustup { subcommand: &'static str, component: &'static str },
     /// A tool with a route of its own.
-    Special(fn(&mut Environment) -> Result<()>),
+    Special(Route),
+    /// The same, from conda-forge. Without micromamba, its tests are skipped.
+    Conda(Route),
+    /// The same, but conda-forge is needed only if the system's Go is old.
+    RecentGo(Route),
 }
 
 /// The variables by which cargo and the tests find what has been set up.
@@ -152,7 +165,11 @@ pub fn ensure(lists: &[&[Tool]]) -> Result<Environment> {
         match tool {
             Tool::Debian { .. } => {}
             Tool::Rustup { subcommand, component } => rust::subcommand(subcommand, component)?,
-            Tool::Special(ensure) => ensure(&mut environment)?,
+            Tool::Conda(_) if !conda::is_available() => {}
+            Tool::RecentGo(_) if !conda::is_available() && !go::is_recent() => {}
+            Tool::Special(route) | Tool::Conda(route) | Tool::RecentGo(route) => {
+                route(&mut environment)?
+            }
         }
     }
     Ok(environment)

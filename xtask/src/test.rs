@@ -1,0 +1,74 @@
+//! `cargo xtask test`, in its two tiers, and the oracle.
+
+use std::num::NonZero;
+use std::{env, io, thread};
+
+use anyhow::{Result, ensure};
+
+use crate::arch::Arch;
+use crate::dist::Packages;
+use crate::programs::{self, Selection};
+use crate::setup::{self, Environment, Tool, conda};
+use crate::shell::Run;
+use crate::suites::{self, Matrix};
+use crate::vm::{self, Job};
+use crate::{installs, tasks};
+
+/// Most tests wait for half of their time.
+const TESTS_A_CORE: usize = 2;
+
+pub fn run(all: bool, filter: Option<&str>) -> Result<()> {
+    let skipped = suites::skipped();
+    ensure!(
+        skipped.is_empty() || env::var_os("CI").is_none(),
+        "in CI no test may be skipped, and micromamba is not on PATH. To get it: {}",
+        conda::GET_MICROMAMBA
+    );
+    let mut environment = environment(if all { setup::SERVERS } else { &[] })?;
+    // These take minutes, and only one module needs them.
+    if all && filter.is_none_or(|it| "host::packages::".contains(it) || it.contains("packages")) {
+        let installs = installs::make(&environment)?;
+        environment.set("SFRAME_TEST_INSTALLS", installs);
+        let Packages { tarball, deb } = tasks::test_packages(Arch::host()?)?;
+        environment.set("SFRAME_TEST_TARBALL", tarball);
+        environment.set("SFRAME_TEST_DEB", deb);
+    }
+    let left_out = [suites::GUEST_ONLY, if all { &[] } else { suites::ONLY_WITH_ALL }].concat();
+    let cargo = || {
+        let mut cargo = tasks::cargo_running_as_root(&environment, "test")?;
+        cargo.args(["--workspace", "--no-fail-fast", "--"]).args(filter);
+        cargo.args(suites::skipping(&left_out));
+        anyhow::Ok(cargo)
+    };
+    let threads = TESTS_A_CORE * thread::available_parallelism().map_or(1, NonZero::get);
+    cargo()?.arg(format!("--test-threads={threads}")).args(suites::skipping(&skipped)).run()?;
+    if all {
+        vm::run(None, None, &Job::Tests(filter, Matrix::Thin))?;
+    } else {
+        eprintln!("xtask: real servers, packages and guests are left to `cargo xtask test --all`");
+    }
+    if !skipped.is_empty() {
+        let listed = cargo()?.arg("--list").read()?;
+        let is_skipped = |line: &&str| skipped.iter().any(|name| line.contains(name));
+        eprintln!(
+            "xtask: SKIPPED {} tests on the host, for want of micromamba. To get it: {}",
+            listed.lines().filter(is_skipped).count(),
+            conda::GET_MICROMAMBA
+        );
+    }
+    Ok(())
+}
+
+pub fn oracle(steps: u64) -> Result<()> {
+    let mut cargo = environment(&[])?.cargo();
+    cargo.env("SFRAME_ORACLE_STEPS", steps.to_string()).stdout(io::stdout());
+    cargo.args(["test", "--package", "sframe-user", "--lib", "--"]);
+    cargo.args(["stacks::oracle::", "--nocapture"]).run()
+}
+
+/// Installs the tools and builds the programs that the tests run.
+fn environment(more: &[Tool]) -> Result<Environment> {
+    let mut environment = setup::ensure(&[setup::BUILD, setup::TESTS, setup::HOST_TESTS, more])?;
+    environment.set("SFRAME_TEST_PROGRAMS", programs::build(Arch::host()?, Selection::All)?);
+    Ok(environment)
+}
