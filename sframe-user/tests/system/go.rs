@@ -24,7 +24,7 @@ pub fn assert_callers(profile: &Profile, function: &str, callers: &str) {
     let among = |stack: &Stack| has(stack, function) && !has(stack, "runtime.rt0_go");
     profile.assert_none("a wrong caller", |stack| {
         let frames = stack.user.join(";");
-        let outer = frames.split_inclusive(function).next().unwrap();
+        let outer = frames.split_inclusive(function).next().unwrap_or_default();
         among(stack) && !format!("{callers};{function}").ends_with(outer)
     });
     let excuse = if *IS_OLD { Excuse { percent: 100, ..OLD_GO } } else { COLD_COPIES };

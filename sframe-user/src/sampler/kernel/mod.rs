@@ -24,6 +24,7 @@ mod triggers;
 pub use attach::{Point, Reach, probe_type};
 pub use btf::KernelTypes;
 pub use load::{Kernel, Programs, Settings};
+#[cfg(any(test, fuzzing, feature = "bench"))]
 pub use page_encoding::encode;
 pub use page_store::{MAX_TABLE_BYTES, MIN_TABLE_BYTES, PageStore};
 pub use perf::max_frequency;

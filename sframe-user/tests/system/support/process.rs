@@ -13,6 +13,7 @@ use tempfile::TempDir;
 /// Only a hang reaches this, even in an emulator on a busy machine.
 const PATIENCE: Duration = Duration::from_secs(180);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
+const MAX_POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct Process {
     child: Child,
@@ -103,11 +104,13 @@ impl Process {
         let start = Instant::now();
         loop {
             let could_still_happen = self.is_running() && start.elapsed() < PATIENCE;
+            let asked = Instant::now();
             if condition() {
                 return;
             }
             assert!(could_still_happen, "waited in vain for {what}; stderr:\n{}", self.stderr());
-            thread::sleep(POLL_INTERVAL);
+            // A costly question must leave the CPUs to those that it waits for.
+            thread::sleep(POLL_INTERVAL.max(asked.elapsed() * 4).min(MAX_POLL_INTERVAL));
         }
     }
 

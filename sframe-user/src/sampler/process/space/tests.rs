@@ -57,7 +57,7 @@ fn the_kernel_gets_the_mappings_that_were_needed_last() {
         space.map(Region::opened(mapped(slot..slot + 1, slot), &mut files, 0, 0), 1, false);
         space.find(CodeAddress(slot * SLOT_BYTES)).unwrap().note_needed(slot % 2);
     }
-    assert!(space.for_kernel().0.iter().map(|it| it.bias).eq((1..=count).step_by(2)));
+    assert!(space.for_kernel().0.iter().map(|it| it.start / SLOT_BYTES).eq((1..=count).step_by(2)));
 }
 
 #[test]

@@ -43,9 +43,10 @@ struct Simulation {
     last_number: u64,
 }
 
-/// Its offset makes the file's number the mapping's bias, by which the walker's copy is known.
+/// The file's number is the mapping's length too, by which the walker's copy is known.
 fn file_in(slot: u64, file: u64) -> Mapped {
-    mapped(slot..slot + 1, file)
+    let start = slot * SLOT_BYTES;
+    Mapped { addresses: start..start + file, ..mapped(slot..slot + 1, file) }
 }
 
 impl Simulation {
@@ -93,7 +94,12 @@ impl Simulation {
         let (origin, version) =
             (Origin { time: clock::now(), pid, tid: pid }, entry.map_or(0, |it| it.1));
         let header = SampleHeader { origin, stamp, version, ..Zeroable::zeroed() };
-        self.events.push_back(Event::Sample(header, slot, file, taken_for.map(|it| it.bias)));
+        self.events.push_back(Event::Sample(
+            header,
+            slot,
+            file,
+            taken_for.map(|it| it.length.into()),
+        ));
     }
 
     fn set_losing(&mut self, drops_events: bool) {
