@@ -67,6 +67,11 @@ impl Space {
         Self { name, is_whole, parent, mappings, generated, forgotten_until: 0 }
     }
 
+    /// For a process whose past we have missed, so that the kernel may have any code of it.
+    pub fn unknown(next_version: u64) -> Self {
+        Self { forgotten_until: next_version, ..Self::new(Box::default(), 0, false) }
+    }
+
     pub fn fork(&self, own_pid: u32) -> Self {
         Self {
             mappings: Arc::clone(&self.mappings),

@@ -219,7 +219,7 @@ impl<M: Machine> Tracker<M> {
                 .iter()
                 .any(|change| matches!(change, Change::Forked { .. } | Change::Executed { .. }))
         });
-        let unknown = || Process::new(Space::new(Box::default(), 0, false), true);
+        let unknown = || Process::new(Space::unknown(self.version + 1), true);
         let process = self.processes.entry(pid).or_insert_with(unknown);
         process.read_at = Some(clock::now());
         // Its exit may have gone by unseen.

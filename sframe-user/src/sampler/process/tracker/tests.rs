@@ -241,7 +241,7 @@ fn a_loss_costs_only_the_code_that_came_meanwhile() {
 #[test]
 fn no_sample_gets_another_files_code_when_events_are_lost_late_or_repeated() {
     let (mut right, mut stale, mut unknown) = (0, 0, 0);
-    for seed in 0..200 {
+    for seed in 0..1000 {
         let (mut random, mut tracker, loses) =
             (Rng::with_seed(seed), warm_tracker(), seed % 2 == 1);
         let (mut outcomes, mut next_pid) = (Vec::new(), FIRST_PID + 1);
