@@ -1,6 +1,8 @@
 //! `cargo xtask test`, in its two tiers, and the oracle.
 
+use std::io::Seek as _;
 use std::num::NonZero;
+use std::process::Command;
 use std::{env, io, thread};
 
 use anyhow::{Result, ensure};
@@ -34,21 +36,24 @@ pub fn run(all: bool, filter: Option<&str>) -> Result<()> {
         environment.set("SFRAME_TEST_DEB", deb);
     }
     let left_out = [suites::GUEST_ONLY, if all { &[] } else { suites::ONLY_WITH_ALL }].concat();
-    let cargo = || {
+    let cargo = |targets: &[&str]| {
         let mut cargo = tasks::cargo_running_as_root(&environment, "test")?;
-        cargo.args(["--workspace", "--no-fail-fast", "--"]).args(filter);
+        cargo.args(["--workspace", "--no-fail-fast"]).args(targets).arg("--").args(filter);
         cargo.args(suites::skipping(&left_out));
         anyhow::Ok(cargo)
     };
+    cargo(&["--no-run"])?.run()?;
     let threads = TESTS_A_CORE * thread::available_parallelism().map_or(1, NonZero::get);
-    cargo()?.arg(format!("--test-threads={threads}")).args(suites::skipping(&skipped)).run()?;
+    let mut system = cargo(&["--test", "*"])?;
+    system.arg(format!("--test-threads={threads}")).args(suites::skipping(&skipped));
+    run_beside(system, [cargo(&["--lib", "--bins"])?, cargo(&["--doc"])?])?;
     if all {
         vm::run(None, None, &Job::Tests(filter, Matrix::Thin))?;
     } else {
         eprintln!("xtask: real servers, packages and guests are left to `cargo xtask test --all`");
     }
     if !skipped.is_empty() {
-        let listed = cargo()?.arg("--list").read()?;
+        let listed = cargo(&[])?.arg("--list").read()?;
         let is_skipped = |line: &&str| skipped.iter().any(|name| line.contains(name));
         eprintln!(
             "xtask: SKIPPED {} tests on the host, for want of micromamba. To get it: {}",
@@ -57,6 +62,20 @@ pub fn run(all: bool, filter: Option<&str>) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// Runs `others` in turn while `main` runs, and shows their output afterwards.
+fn run_beside(mut main: Command, others: [Command; 2]) -> Result<()> {
+    let mut log = tempfile::tempfile()?;
+    let run =
+        |mut command: Command| command.stdout(log.try_clone()?).stderr(log.try_clone()?).run();
+    let (outcome, other_outcomes) = thread::scope(|scope| {
+        let others = scope.spawn(|| others.map(run));
+        (main.run(), others.join().expect("running a command does not panic"))
+    });
+    log.rewind()?;
+    io::copy(&mut log, &mut io::stdout())?;
+    other_outcomes.into_iter().fold(outcome, Result::and)
 }
 
 pub fn oracle(steps: u64) -> Result<()> {

@@ -23,7 +23,8 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("PostgreSQL under pgbench", "postgresql"),
     ("Go, stripped", "go_program"),
     ("Node", "node_program"),
-    ("Java, `-XX:+PreserveFramePointer`", "java_program"),
+    ("Java, `-XX:+PreserveFramePointer`", "java_program -XX:+PreserveFramePointer"),
+    ("Java, without flags", "java_program"),
     ("300 commands of 10 ms", "brief_commands"),
 ];
 

@@ -49,7 +49,7 @@ go_program() { if preparing; then go build -ldflags='-s -w' -o work "$here/work.
 node_program() { preparing || exec node "$here/work.js"; }
 
 java_program() {
-    if preparing; then javac -d . "$here/Work.java"; else exec java -XX:+PreserveFramePointer Work; fi
+    if preparing; then javac -d . "$here/Work.java"; else exec java "$@" Work; fi
 }
 
 brief_commands() {

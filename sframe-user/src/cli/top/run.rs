@@ -93,10 +93,8 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
             Some(live) => live.step(&window, &sampler),
             None => window.take_fresh().map_or(Ok(true), |profile| print_snapshot(&profile)),
         };
-        matches!(outcome, Ok(true))
-            && !window.has_failed()
-            && !sampler.has_failed()
-            && !(matches!(target, Target::Pids(_)) && sampler.has_no_processes())
+        let has_ended = matches!(target, Target::Pids(_)) && sampler.has_no_processes();
+        matches!(outcome, Ok(true)) && !has_ended && !window.has_failed() && !sampler.has_failed()
     };
     let status = session.run(arguments.duration, tick).await;
     let stats = sampler.stop();

@@ -66,7 +66,7 @@ enum Held {
 
 /// What reading a mapped file has shown.
 enum Found {
-    Binary(Image, Option<DebugFiles>),
+    Binary(Box<Image>, Option<DebugFiles>),
     NotElf(File),
 }
 
@@ -147,7 +147,7 @@ impl Files {
         Some(Arc::new(match patience::attempt(mapped.file.subject(), look)?? {
             Found::Binary(image, debug_files) => {
                 let held = Held::Binary(Arc::clone(image.file()));
-                let image = self.share(image);
+                let image = self.share(*image);
                 let debug_files = debug_files.map(|found| self.share_debug_files(&image, found));
                 let annex = debug_files.map_or(Annex::None, Annex::DebugFiles);
                 OpenFile { module: Some(Module::with_annex(path, Code::File(image), annex)), held }
@@ -220,7 +220,7 @@ fn examine(handle: File, table: u32, mapped: &Mapped, viewers: &[u32]) -> Option
     let debug_files = DebugFiles::find(&binary, mapped, viewers);
     let image = Image::new(table, Tables::new(binary));
     image.file().release_pages();
-    Some(Found::Binary(image, debug_files))
+    Some(Found::Binary(Box::new(image), debug_files))
 }
 
 fn are_equal(own: &Kept, other: &Kept) -> bool {

@@ -95,8 +95,9 @@ impl<S: Sink> Worker<S> {
                 self.guesses.sweep(reached);
             }
             self.publish(&shared.stats);
-            let works_ahead = || !self.stream.has_ended() && self.stream.fetch().0 == 0;
-            if !(works_ahead() && self.pager.work_ahead()) && !self.stream.wait(wait) {
+            let is_idle = !self.stream.has_ended() && self.stream.fetch().0 == 0;
+            let has_worked_ahead = is_idle && self.pager.work_ahead();
+            if !has_worked_ahead && !self.stream.wait(wait) {
                 break;
             }
         }

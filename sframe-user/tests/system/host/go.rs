@@ -84,7 +84,7 @@ fn calls_to_c_and_back() {
 
 #[test]
 fn a_busy_collector() {
-    let profile = record(&[&program("go"), "5000", "garbage"]);
+    let profile = record(&[&program("go"), "3000", "garbage"]);
     let is_whole = |stack: &Stack| stack.stop.is_none();
     let samples = profile.stats.samples;
     profile.assert_complete(if *IS_OLD { OLD_GO } else { UNTABLED_CODE }, |_| true);

@@ -38,8 +38,9 @@ fn xz() {
 
 #[test]
 fn openssl_sha256() {
-    // Six block sizes, a second each.
-    assert_complete("openssl", &["/usr/bin/openssl", "speed", "-seconds", "1", "sha256"]);
+    // Short blocks are spent on the way in and out, and long ones in the assembly.
+    let script = "for n in 16 16384; do /usr/bin/openssl speed -seconds 1 -bytes $n sha256; done";
+    assert_complete("openssl", &["sh", "-ec", script]);
 }
 
 #[test]
