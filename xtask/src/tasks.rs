@@ -35,10 +35,15 @@ pub fn dist(arch: Option<Arch>, profile: &str) -> Result<()> {
     Ok(())
 }
 
-/// Packs the dev build for the tests, and keeps `target/dist` for real packages.
-pub fn test_packages(arch: Arch) -> Result<Packages> {
-    let (binary, native) = (build_as(arch, "dev")?, build_as(Arch::host()?, "dev")?);
-    dist::pack(arch, &binary, &native, &paths::target()?.join("test-packages"))
+/// Packs the binaries that the system tests run, and keeps `target/dist` for real packages.
+pub fn test_packages(environment: &Environment, arch: Arch) -> Result<Packages> {
+    let tested = |arch| {
+        let toolchain = Toolchain::ensure(environment, arch)?;
+        toolchain.cargo("test").args(["--workspace", "--test=system", "--no-run"]).run()?;
+        toolchain.sframe("debug")
+    };
+    let folder = paths::target()?.join("test-packages");
+    dist::pack(arch, &tested(arch)?, &tested(Arch::host()?)?, &folder)
 }
 
 pub fn bench(args: &[OsString]) -> Result<()> {

@@ -31,7 +31,7 @@ pub fn run(all: bool, filter: Option<&str>) -> Result<()> {
     if all && filter.is_none_or(|it| "host::packages::".contains(it) || it.contains("packages")) {
         let installs = installs::make(&environment)?;
         environment.set("SFRAME_TEST_INSTALLS", installs);
-        let Packages { tarball, deb } = tasks::test_packages(Arch::host()?)?;
+        let Packages { tarball, deb } = tasks::test_packages(&environment, Arch::host()?)?;
         environment.set("SFRAME_TEST_TARBALL", tarball);
         environment.set("SFRAME_TEST_DEB", deb);
     }
@@ -46,7 +46,10 @@ pub fn run(all: bool, filter: Option<&str>) -> Result<()> {
     let threads = TESTS_A_CORE * thread::available_parallelism().map_or(1, NonZero::get);
     let mut system = cargo(&["--test", "*"])?;
     system.arg(format!("--test-threads={threads}")).args(suites::skipping(&skipped));
-    run_beside(system, [cargo(&["--lib", "--bins"])?, cargo(&["--doc"])?])?;
+    run_beside(
+        system,
+        [cargo(&["--exclude=sframe-ebpf", "--lib", "--bins"])?, cargo(&["--doc"])?],
+    )?;
     if all {
         vm::run(None, None, &Job::Tests(filter, Matrix::Thin))?;
     } else {

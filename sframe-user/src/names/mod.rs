@@ -1,4 +1,4 @@
-//! From addresses to names.
+//! Modules and addresses go in. Functions come out, with their inlined callers, files and lines.
 
 mod debuginfod;
 mod dwarf;

@@ -1,4 +1,4 @@
-//! Samples, added up.
+//! Stacks and files go in. Profiles come out: samples with names, added up, in any of the formats.
 
 mod filter;
 pub mod input;

@@ -18,7 +18,7 @@ pub use self::image::Series;
 use self::qemu::Qemu;
 use crate::arch::Arch;
 use crate::programs::{self, Selection};
-use crate::setup::{self, Toolchain};
+use crate::setup::{self, Environment, Toolchain};
 use crate::shell::Run;
 use crate::suites::Matrix;
 use crate::{paths, suites, tasks};
@@ -91,7 +91,7 @@ fn prepare(arches: &[Arch], kernels: &[Series], job: &Job) -> Result<Vec<Guest>>
     for &arch in arches {
         let images: Vec<_> =
             kernels.iter().map(|&series| Image::fetch(arch, series)).collect::<Result<_>>()?;
-        let build = Build::new(&Toolchain::ensure(&environment, arch)?, arch, job)?;
+        let build = Build::new(&environment, arch, job)?;
         for (series, image) in kernels.iter().zip(images) {
             let name = format!("{}-{}", arch.name, series.name);
             let has_newest_kernel =
@@ -105,10 +105,14 @@ fn prepare(arches: &[Arch], kernels: &[Series], job: &Job) -> Result<Vec<Guest>>
 }
 
 impl Build {
-    fn new(toolchain: &Toolchain, arch: Arch, job: &Job) -> Result<Self> {
+    fn new(environment: &Environment, arch: Arch, job: &Job) -> Result<Self> {
+        let toolchain = Toolchain::ensure(environment, arch)?;
         let mut cargo = toolchain.cargo("test");
-        let tests = if let Job::Oracle = job { "--lib" } else { "--test=system" };
-        cargo.args(["--package", "sframe-user", tests]);
+        cargo.args(match job {
+            Job::Oracle => ["--package=sframe-user", "--lib"],
+            // As on the host, or the dependencies would be built again with other features.
+            _ => ["--workspace", "--test=system"],
+        });
         // With this runner, cargo prints the test binary's path instead of running it.
         cargo.arg("--config").arg(format!("target.{}.runner = 'echo'", arch.rust_target()));
         let tests = cargo.stderr(std::io::stderr()).read()?.into();
@@ -117,7 +121,7 @@ impl Build {
             sframe: toolchain.sframe("debug")?,
             tests,
             programs,
-            tarball: tasks::test_packages(arch)?.tarball,
+            tarball: tasks::test_packages(environment, arch)?.tarball,
         })
     }
 

@@ -27,7 +27,7 @@ pub fn explain(bytes: &[u8]) -> Option<String> {
         ("a dump of Go's goroutines", "fetch it without debug=2".to_owned())
     } else if is_json && text.contains("preprocessedProfileVersion") {
         let cure =
-            "open it in the Firefox Sampler, and for a report, record with -o FILE.pb.gz too";
+            "open it in the Firefox Profiler, and for a report, record with -o FILE.pb.gz too";
         ("a timeline", cure.to_owned())
     } else if is_json {
         ("JSON", "have its tool write pprof or folded stacks".to_owned())

@@ -1,4 +1,4 @@
-//! The Firefox Sampler's processed format: every sample, with its time and its thread.
+//! The Firefox Profiler's processed format: every sample, with its time and its thread.
 
 use std::{io::Write, time::Duration};
 

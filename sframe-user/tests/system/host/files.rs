@@ -46,7 +46,8 @@ fn a_deleted_library_and_a_program_in_memory() {
 #[test]
 fn libraries_that_are_deleted_by_processes_of_20_ms() {
     let profile = Scratch::new()
-        .record("for n in $(seq 50); do cp $P/vanish.so $n.so; $P/vanish 20 unlink ./$n.so; done");
+        .record("for n in $(seq 50); do cp $P/vanish.so $n.so; $P/vanish 20 unlink ./$n.so; done")
+        .cold();
     profile.assert_chain(&format!("{MAIN};enter_library;in_library"));
 }
 
