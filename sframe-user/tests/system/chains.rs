@@ -37,6 +37,7 @@ fn the_kernel_does_the_steady_work() {
     let profile = record(&[&program("chain-sframe"), "2000"]);
     profile.assert_chain(&chain());
     let stats = &profile.stats;
+    assert!(stats.finished_in_userspace < stats.samples / 4, "{stats:?}");
     assert_eq!(stats.lost, 0, "{stats:?}");
     assert!(0 < stats.table_rows && stats.table_rows < stats.table_bytes, "{stats:?}");
     assert!(stats.table_bytes < stats.map_bytes, "{stats:?}");

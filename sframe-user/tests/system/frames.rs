@@ -122,7 +122,7 @@ fn the_lazy_resolver() {
     // The resolver, which keeps its CFA in rbx, and at least one function that it calls.
     profile.assert_all(
         &caller,
-        |stack| stack.comm == "stubs" && stack.user.len() >= depth + 2 && stack.user[0] == "_start",
+        |stack| stack.user.len() >= depth + 2 && stack.user.iter().any(|it| it == "call_library"),
         |stack| stack.user[depth - 2..depth] == ["main", "call_library"],
     );
 }

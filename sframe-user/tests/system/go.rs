@@ -48,7 +48,7 @@ pub fn assert_main_chain(name: &str) {
 
 #[test]
 fn inlines_and_stack_switches() {
-    let profile = record(&[&program("go"), "1200", "chain", "systemstack", "clock"]);
+    let profile = record(&[&program("go"), "2000", "chain", "systemstack", "clock"]);
     // A goroutine's stack has no known top, so the first copies are large and some are cut short.
     profile.assert_chain_but(COLD_COPIES, &format!("{MAIN};{CHAIN}"));
     assert!(profile.stats.frames_from("go_pclntab") > profile.stats.samples);

@@ -45,11 +45,13 @@ fn threads_are_complete_from_their_first_instruction() {
 #[test]
 fn children_of_fork_and_vfork_keep_their_callers() {
     // A stack page is unmapped for a moment while it is copied on write.
-    let excuse = Excuse { reasons: &["stack_unreadable", "stack_copy_short"], percent: 5 };
+    // On arm64, the return from a signal can end a walk too.
+    let reasons = &["stack_unreadable", "stack_copy_short", "unsupported_rule"];
+    let is_entry = |name: &str| name == "_start" || name.starts_with("ld-linux");
     roots("many-children").cold().assert_all_but(
-        excuse,
+        Excuse { reasons, percent: 5 },
         "complete, with a caller",
         |stack| !stack.user.is_empty(),
-        |stack| stack.stop.is_none() && stack.user.len() > 1,
+        |stack| stack.stop.is_none() && (stack.user.len() > 1 || is_entry(&stack.user[0])),
     );
 }

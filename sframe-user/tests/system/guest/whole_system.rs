@@ -21,7 +21,7 @@ fn programs_started_before_and_after_the_profiler_are_whole_on_a_busy_machine() 
     drop((earlier, churn));
     recorder.process.signal(Signal::INT);
 
-    let profile = recorder.finish().cold();
+    let profile = recorder.finish();
     profile.assert_chain(&format!("{MAIN};before_exec"));
     assert_whole_family(&profile);
     assert_eq!(profile.stats.lost, 0);

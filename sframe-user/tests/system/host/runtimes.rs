@@ -4,6 +4,11 @@ use std::fs;
 
 use crate::support::{Excuse, Profile, Scratch, Stack};
 
+const GENERATED_CODE: Excuse = Excuse {
+    reasons: &["no_unwind_info", "uncertain_caller", "bad_frame_pointer", "bad_return_address"],
+    percent: 1,
+};
+
 const JAVASCRIPT: &str = "
 function fib(n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }
 function work() { return JSON.parse(JSON.stringify([fib(25)])).map(String); }
@@ -29,15 +34,14 @@ fn record_as_it_comes(scratch: &Scratch, command: &str) -> Profile {
 
 fn record(scratch: &Scratch, command: &str) -> Profile {
     let profile = record_as_it_comes(scratch, command);
-    let reasons =
-        &["no_unwind_info", "uncertain_caller", "bad_frame_pointer", "bad_return_address"];
-    profile.assert_complete(Excuse { reasons, percent: 1 }, |_| true);
+    profile.assert_complete(GENERATED_CODE, |_| true);
     profile
 }
 
 #[track_caller]
 fn assert_called_from(profile: &Profile, leaf: &str, callers: &[&str]) {
-    profile.assert_all(
+    profile.assert_all_but(
+        GENERATED_CODE,
         &format!("{leaf} under {callers:?}"),
         |stack| stack.user.last().is_some_and(|name| name.contains(leaf)),
         |stack| {

@@ -100,7 +100,12 @@ fn the_vdso() {
     profile.assert_all(
         "the vDSO's entry point, under libc's",
         |stack| {
-            stack.user.get(4).is_some_and(|name| name == "clock_gettime") && stack.user.len() > 5
+            // The signal that ends the program can come in libc's function too.
+            stack.user.get(4).is_some_and(|name| name == "clock_gettime")
+                && stack
+                    .user
+                    .get(5)
+                    .is_some_and(|name| name != "__restore_rt" && !name.starts_with("libc"))
         },
         |stack| stack.stop.is_none() && stack.user[5] == entry,
     );

@@ -10,7 +10,7 @@ use flate2::read::GzDecoder;
 use serde::Deserialize;
 use tempfile::TempDir;
 
-use super::{samples_of_pprof, text};
+use super::{samples_of_pprof, slowdown, text};
 
 /// One line of folded output.
 pub struct Stack {
@@ -43,7 +43,8 @@ pub struct Profile {
     pub stacks: Vec<Stack>,
     pub stats: Stats,
     pub stderr: String,
-    /// Whether a few programs ran for long, so that the kernel must have done most walks.
+    /// Whether a few programs ran for long, so that the kernel must have done most walks. In an
+    /// emulator, making the tables can take as long as the program.
     pub(super) is_warm: bool,
     outputs: TempDir,
 }
@@ -115,7 +116,7 @@ impl Profile {
         let mut stacks: Vec<_> = read("cpu.folded").lines().map(Stack::parse).collect();
         stacks.sort_by_key(|stack| Reverse(stack.count));
         let stats = serde_json::from_str(&read("stats.json")).unwrap();
-        let profile = Self { stacks, stats, stderr, is_warm: true, outputs };
+        let profile = Self { stacks, stats, stderr, is_warm: slowdown() == 1, outputs };
 
         let Stats { samples, complete, ref stops, .. } = profile.stats;
         assert_eq!(samples, complete + stops.values().sum::<u64>(), "{:?}", profile.stats);
