@@ -83,7 +83,7 @@ fn record_sheds_callers_at_its_limit_and_counts_them() {
 #[test]
 fn waits_end_with_their_threads_even_if_records_are_lost() {
     let (scratch, mut target) = (Scratch::new(), strain("brief"));
-    target.wait_for_line("started");
+    target.wait_for_line("ready 0");
     let script = format!(
         "exec {SFRAME} record --off-cpu --memory-limit 128M -o a.folded -p {}",
         target.pid()
@@ -91,8 +91,9 @@ fn waits_end_with_their_threads_even_if_records_are_lost() {
     let sframe = Process::spawn(command(&["sh", "-c", &scratch.script(&script)]));
     sframe.wait_for_line("Sampling");
     target.send("\n");
-    let_run(&target, 20);
+    target.wait_for_line("ready 1");
     sframe.signal(Signal::STOP);
+    target.send("\n");
     target.wait_for_line("lived");
     sframe.signal(Signal::CONT);
     Process::output(command(&[&program("chain"), SPIN_MS]));
