@@ -26,6 +26,8 @@ pub struct Config {
     pub possible_cpus: u32,
     /// Only every so many hits of a probe are sampled.
     pub every: u32,
+    /// Goes into the keys of script functions. 0 if no runtime is read.
+    pub script_seed: u64,
     pub offsets: Offsets,
 }
 

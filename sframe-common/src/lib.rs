@@ -13,15 +13,19 @@ pub mod arch;
 pub mod config;
 pub mod frame;
 pub mod mappings;
+mod opaque;
 pub mod packed;
 pub mod page;
 pub mod record;
 pub mod rule;
 pub mod scratch;
+pub mod script;
 pub mod short;
 pub mod step;
 pub mod stop;
 pub mod time;
+
+pub use opaque::opaque;
 
 /// For `sframe-user`'s build script, which compiles this crate for BPF too.
 pub const SOURCE_FOLDER: &str = env!("CARGO_MANIFEST_DIR");

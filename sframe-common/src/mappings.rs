@@ -2,6 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::{opaque, script::Description};
+
 /// The kernel holds this many mappings of a process: those that its samples have needed.
 pub const MAX_MAPPINGS: usize = 64;
 
@@ -18,6 +20,9 @@ pub struct Process {
     /// A launched command has this stamp until its exec, and is not sampled under it.
     pub launch_stamp: u64,
     pub count: u64,
+    /// It holds under any stamp, since it must be there before the first sample tells us the stamp.
+    /// Userspace ignores what is read with one that an exec has outdated.
+    pub runtime: Description,
     /// Sorted by address.
     pub mappings: [Mapping; MAX_MAPPINGS],
 }
@@ -66,20 +71,4 @@ impl Mapping {
 #[inline(always)]
 pub(crate) fn all_ones_if_at_most(left: u64, right: u64) -> u64 {
     (opaque(left.wrapping_sub(right).wrapping_sub(1)) as i64 >> 63) as u64
-}
-
-/// Hides a value from LLVM, which would turn arithmetic back into a branch, or drop a bounds mask
-/// that the verifier needs.
-#[inline(always)]
-pub fn opaque(value: u64) -> u64 {
-    // Unlike `black_box`, this keeps the value in its register. With no instruction at all, the
-    // kernel would refuse the line information.
-    #[cfg(target_arch = "bpf")]
-    // SAFETY: the instruction changes nothing.
-    let value = unsafe {
-        let mut value = value;
-        core::arch::asm!("{0} = {0}", inout(reg) value, options(pure, nomem, nostack));
-        value
-    };
-    value
 }

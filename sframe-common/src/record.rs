@@ -2,14 +2,21 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::{address::ReturnAddress, arch::Registers, step::Cursor, stop::WalkState, time::Time};
+use crate::{
+    address::ReturnAddress, arch::Registers, script::Subject, step::Cursor, stop::WalkState,
+    time::Time,
+};
 
 pub const MAX_USER_FRAMES: usize = 1024;
+/// In a process with a runtime. Some interpreters take four native frames for each of the script's.
+pub const MAX_SCRIPTED_USER_FRAMES: usize = 4096;
 pub const MAX_KERNEL_FRAMES: usize = 127;
 /// The most of a stack that is copied for userspace to finish.
 pub const MAX_COPY_BYTES: u64 = 256 << 10;
 /// Small, because a hot probe can copy a shallow stack thousands of times before its tables are in.
 pub const CHUNK_BYTES: usize = 1024;
+/// The most of one span that is copied to name a script function.
+pub const EXCERPT_BYTES: usize = 16 << 10;
 
 /// The first byte of every record.
 pub mod kind {
@@ -17,6 +24,10 @@ pub mod kind {
     pub const HANDOVER: u8 = 2;
     pub const CHUNK: u8 = 3;
     pub const RESUMED: u8 = 4;
+    /// A sample with a [`Section`](crate::script::Section) and its entries after the kernel's frames.
+    /// Each user frame is followed by its SP.
+    pub const SCRIPTED_SAMPLE: u8 = 5;
+    pub const EXCERPT: u8 = 6;
 }
 
 /// What caused a sample.
@@ -61,6 +72,7 @@ pub struct ThreadState {
     pub handover: Handover,
     pub header: SampleHeader,
     pub kernel_frames: [u64; MAX_KERNEL_FRAMES],
+    pub script: Subject,
 }
 
 /// Followed by the kernel's frames, then the user's [`FrameWord`](crate::frame::FrameWord)s, each leaf first.
@@ -122,3 +134,27 @@ pub struct Chunk {
     pub address: u64,
     pub bytes: [u8; CHUNK_BYTES],
 }
+
+/// Followed by a copy of one of the spans that name a script function. It is sent once, ahead of
+/// the first sample that has the function.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct ExcerptHeader {
+    pub kind: u32,
+    pub pid: u32,
+    /// See [`Entry::key`](crate::script::Entry::key).
+    pub key: u64,
+    pub address: u64,
+}
+
+/// The keys of some script functions whose excerpts have been sent.
+pub type SentBucket = [u64; 4];
+pub const SENT_BUCKETS: u32 = 1 << 14;
+
+#[inline(always)]
+pub const fn sent_bucket(key: u64) -> u32 {
+    (key >> 32) as u32 % SENT_BUCKETS
+}
+
+/// What readers remember of threads is kept in so many slots.
+pub const HINT_SLOTS: u32 = 4096;

@@ -8,8 +8,13 @@ use bytemuck::{Pod, Zeroable};
 use crate::{
     mappings::Mapping,
     packed::PackedRule,
-    record::{Handover, MAX_KERNEL_FRAMES, MAX_USER_FRAMES, SampleHeader},
+    record::{
+        EXCERPT_BYTES, ExcerptHeader, Handover, MAX_KERNEL_FRAMES, MAX_SCRIPTED_USER_FRAMES,
+        SampleHeader,
+    },
+    script::{MAX_ENTRIES, Reading},
     short::ShortRule,
+    stop::WalkState,
 };
 
 /// Stacks are read in aligned windows, which never straddle a page.
@@ -17,7 +22,9 @@ pub const WINDOW_BYTES: u64 = 1024;
 /// A larger cache is no faster: its own lines are as cold as those of the rows.
 pub const SHORT_ENTRIES: usize = 1024;
 pub const LONG_ENTRIES: usize = 512;
-pub const FRAME_SLOTS: usize = MAX_KERNEL_FRAMES + 1 + MAX_USER_FRAMES;
+/// Script entries and their native frames take two each. Past half of the one's limit, the other's
+/// shrinks.
+pub const FRAME_SLOTS: usize = MAX_KERNEL_FRAMES + 5 + MAX_ENTRIES + 2 * MAX_SCRIPTED_USER_FRAMES;
 
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
@@ -30,6 +37,10 @@ pub struct Scratch {
     pub frame_count: u64,
     /// The slot at which the stack is too deep.
     pub frame_limit: u64,
+    /// The slot of the innermost user frame.
+    pub leaf_slot: u32,
+    /// 2 where a frame's SP is kept. With 1, the next frame overwrites it.
+    pub slots_a_frame: u32,
     /// Bytes sent since the ring buffer's level was last looked at.
     pub unchecked_bytes: u64,
     /// In a timer's own state: what runs on its CPU.
@@ -41,6 +52,23 @@ pub struct Scratch {
     pub frames: [u64; FRAME_SLOTS],
     pub window: Window,
     pub cache: Cache,
+    pub script: Script,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Script {
+    pub reading: Reading,
+    pub status: WalkState,
+    /// See [`Section::process`](crate::script::Section::process).
+    pub process: u64,
+    /// How many more bytes of excerpts this sample may send.
+    pub allowance: i64,
+    /// The function whose excerpts are being sent, or 0 once one has found no room.
+    pub identity: u64,
+    pub excerpt: ExcerptHeader,
+    /// Lies right after its header, so that both are sent at once.
+    pub excerpt_bytes: [u8; EXCERPT_BYTES],
 }
 
 /// A thread's time on a CPU. It is followed only where wall time is measured.

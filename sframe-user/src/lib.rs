@@ -35,6 +35,8 @@ mod sys;
 
 mod tables;
 
+mod runtimes;
+
 mod sampler;
 
 mod names;
@@ -62,6 +64,6 @@ pub use api::bench;
 pub use cli::main;
 
 pub use api::{
-    Base, Error, ErrorKind, Frame, Function, Profile, Profiler, Recovery, Row, Rules, Scope, Stack,
-    read_sframe,
+    Base, Error, ErrorKind, Frame, Frames, Function, Profile, Profiler, Recovery, Row, Rules,
+    Scope, Stack, read_sframe,
 };

@@ -9,6 +9,7 @@ mod layout;
 mod paths;
 mod privilege;
 mod programs;
+mod python;
 mod run;
 mod setup;
 mod shell;
@@ -83,6 +84,9 @@ enum Task {
         #[arg(long, default_value_t = 300_000)]
         steps: u64,
     },
+    /// Work on every version of CPython that sframe reads
+    #[command(subcommand)]
+    Python(PythonTask),
     /// Fuzz the parsers, side by side
     Fuzz {
         /// [default: all]
@@ -98,6 +102,17 @@ enum Task {
         /// Passed to the benchmark
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
+    },
+}
+
+#[derive(clap::Subcommand)]
+enum PythonTask {
+    /// Make the table of offsets anew, from each version's headers
+    Offsets,
+    /// Run the Python tests on each version
+    Test {
+        /// Run only the tests whose names contain this
+        filter: Option<String>,
     },
 }
 
@@ -128,6 +143,8 @@ impl Task {
             }
             Self::Oracle { steps, .. } => test::oracle(steps),
             Self::Fuzz { targets, minutes } => fuzz::run(&targets, minutes),
+            Self::Python(PythonTask::Offsets) => python::write_offsets(),
+            Self::Python(PythonTask::Test { filter }) => test::every_python(filter.as_deref()),
             Self::Lint => tasks::lint(),
             Self::Bench { args } => tasks::bench(&args),
         }

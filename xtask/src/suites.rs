@@ -15,6 +15,7 @@ const HOST_ONLY: &[&str] = &[
     "jit::",
     "names::",
     "overload::",
+    "python::a_freed",
     "processes::three_hundred",
     "processes::pid_namespaces_nest",
     "sframe_versions::",
@@ -38,6 +39,7 @@ const TWO_MACHINES_SUFFICE: &[&str] = &[
     "containers::",
     "family::",
     "processes::",
+    "python::",
     "scopes::",
     "guest::deadlock::",
     "guest::hot_plug::",
@@ -62,6 +64,7 @@ pub const ONLY_WITH_ALL: &[&str] = &[
 ];
 
 const NEED_CONDA: &[&str] = &[
+    "host::python::versions::",
     "sframe_versions::",
     "pointer_auth::with_sframe_v2",
     "host::kubernetes::chart::",

@@ -10,7 +10,7 @@ use anyhow::Result;
 use crate::arch::Arch;
 use crate::dist::{self, Packages};
 use crate::setup::{self, Environment, Toolchain};
-use crate::shell::Run;
+use crate::shell::{self, Run};
 use crate::{paths, privilege};
 
 /// Returns the path of the release binary.
@@ -48,9 +48,13 @@ pub fn test_packages(environment: &Environment, arch: Arch) -> Result<Packages> 
 
 pub fn bench(args: &[OsString]) -> Result<()> {
     let mut tools = vec![setup::BUILD, setup::BENCH];
-    if args.first().is_some_and(|measurement| measurement == "completeness") {
-        tools.extend([setup::TESTS, setup::HOST_TESTS, setup::REAL_PROGRAMS]);
-    }
+    tools.extend(match args.first().and_then(|measurement| measurement.to_str()) {
+        Some("completeness") => {
+            &[setup::TESTS, setup::HOST_TESTS, setup::REAL_PROGRAMS, setup::PYTHON_PROGRAMS][..]
+        }
+        Some("python") => &[setup::PYTHON_PROGRAMS],
+        _ => &[],
+    });
     let environment = setup::ensure(&tools)?;
     let mut cargo = cargo_running_as_root(&environment, "bench")?;
     cargo
@@ -64,6 +68,9 @@ pub fn lint() -> Result<()> {
     let environment = setup::ensure(&[setup::BUILD, setup::LINT])?;
     environment.cargo().args(["fmt", "--all", "--check"]).run()?;
     environment.cargo().args(["fmt", "--check", "--manifest-path", "fuzz/Cargo.toml"]).run()?;
+    let mut flake8 = shell::step("flake8");
+    flake8.current_dir(paths::workspace()).arg("--max-line-length=100");
+    flake8.args(["sframe-user/tests/programs", "sframe-user/benches"]).run()?;
     environment
         .cargo()
         .args(["clippy", "--workspace", "--all-targets", "--all-features"])

@@ -81,6 +81,14 @@ fn run_beside(mut main: Command, others: [Command; 2]) -> Result<()> {
     other_outcomes.into_iter().fold(outcome, Result::and)
 }
 
+pub fn every_python(filter: Option<&str>) -> Result<()> {
+    let mut environment = environment(&[Tool::Special(setup::python::every)])?;
+    environment.set("SFRAME_TEST_PYTHON_SECONDS", "10");
+    let mut cargo = tasks::cargo_running_as_root(&environment, "test")?;
+    cargo.args(["--workspace", "--test=system", "--", filter.unwrap_or("python::")]);
+    cargo.args(suites::skipping(suites::GUEST_ONLY)).run()
+}
+
 pub fn oracle(steps: u64) -> Result<()> {
     let mut cargo = environment(&[])?.cargo();
     cargo.env("SFRAME_ORACLE_STEPS", steps.to_string()).stdout(io::stdout());

@@ -10,7 +10,7 @@ use sframe_common::{
     config::{Config, Probe},
     mappings::Process,
     page::{PageKey, Slab},
-    record::Waiting,
+    record::{SentBucket, Waiting},
     scratch::Scratch,
 };
 
@@ -44,6 +44,14 @@ pub static ROWS: Array<Slab> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 /// Indexed by CPU. A per-CPU array's values are too small, and are not aligned to cache lines.
 #[map]
 pub static SCRATCH: Array<Scratch> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+
+/// Userspace erases a key to have its function's excerpts sent again.
+#[map]
+pub static SENT: Array<SentBucket> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+
+/// A thread's hint, and that mixed with whose it is.
+#[map]
+pub static HINTS: Array<[u64; 2]> = Array::with_max_entries(1, 0);
 
 #[map]
 pub static RECORDS: RingBuf = RingBuf::with_byte_size(1, 0);

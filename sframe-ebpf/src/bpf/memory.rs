@@ -3,7 +3,7 @@
 use aya_ebpf::helpers::{bpf_probe_read_user, generated};
 use sframe_common::{
     arch::Registers,
-    mappings::opaque,
+    opaque,
     scratch::{WINDOW_BYTES, Window},
     step::ThreadReader,
 };

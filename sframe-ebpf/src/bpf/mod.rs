@@ -9,6 +9,7 @@ mod processes;
 mod rules;
 mod runtime;
 mod sample;
+mod script;
 mod switches;
 mod task;
 mod walk;

@@ -5,7 +5,7 @@ use core::ffi::c_void;
 use aya_ebpf::helpers::{
     bpf_get_attach_cookie, bpf_probe_read_kernel, generated::bpf_probe_read_user,
 };
-use sframe_common::{config::Probe, mappings::opaque, record::trigger};
+use sframe_common::{config::Probe, opaque, record::trigger};
 
 use super::{
     claim::{fetch_add, with_scratch},

@@ -15,7 +15,7 @@ pub struct Sampled {
     pub task: Task,
     pub pid: u32,
     pub stamp: u64,
-    /// Its mappings, if we have any for the program that it runs now.
+    /// Its mappings hold only if they have this stamp.
     pub process: Option<&'static Process>,
 }
 
@@ -53,7 +53,7 @@ pub fn followed(task: Task) -> Option<Sampled> {
     if process.is_some_and(|process| process.launch_stamp == stamp) {
         return None;
     }
-    Some(Sampled { task, pid, stamp, process: process.filter(|process| process.stamp == stamp) })
+    Some(Sampled { task, pid, stamp, process })
 }
 
 #[inline(always)]

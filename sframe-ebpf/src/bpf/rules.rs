@@ -2,7 +2,8 @@
 
 use sframe_common::{
     arch::HOST,
-    mappings::{FIRST_TABLE, Mapping, Process, opaque},
+    mappings::{FIRST_TABLE, Mapping, Process},
+    opaque,
     packed::PackedRule,
     page::{self, Found, PAGE_BYTES, PageKey, SLAB_WORDS, Slab, Words},
     scratch::{Cache, LONG_ENTRIES, LongEntry, SHORT_ENTRIES, ShortEntry},

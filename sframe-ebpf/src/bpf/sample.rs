@@ -9,8 +9,8 @@ use aya_ebpf::{
 use sframe_common::{
     arch::{HOST, Machine, Registers},
     frame::FrameWord,
-    mappings::opaque,
-    record::{MAX_KERNEL_FRAMES, Origin, SampleHeader, kind},
+    opaque,
+    record::{MAX_KERNEL_FRAMES, MAX_USER_FRAMES, Origin, SampleHeader, kind},
     rule::Source,
     scratch::{FRAME_SLOTS, Scratch},
     step::Cursor,
@@ -24,6 +24,7 @@ use super::{
     maps::{RECORDS, as_loaded, config},
     memory::{NO_WINDOW, read_word},
     processes::Sampled,
+    script,
     walk::walk,
 };
 
@@ -124,10 +125,17 @@ fn add_user_frames(
 
     scratch.window_start = NO_WINDOW;
     scratch.header.status = WalkState::HANDED_OVER;
+    (scratch.slots_a_frame, scratch.frame_limit) =
+        (1, scratch.frame_count + MAX_USER_FRAMES as u64);
     if let Some(process) = sampled.process {
-        scratch.header.version = as_loaded(&process.version);
-        // The stamp is checked again in case the element was reused since it was looked up.
-        if scratch.header.version != 0 && as_loaded(&process.stamp) == sampled.stamp {
+        if script::has_runtime(process) {
+            script::describe(sampled.task, process, &mut scratch.script.reading.subject);
+            script::add_entries(scratch);
+        }
+        let version = as_loaded(&process.version);
+        // The stamp is read last, in case the element was reused since it was looked up.
+        if version != 0 && as_loaded(&process.stamp) == sampled.stamp {
+            scratch.header.version = version;
             walk(scratch, process);
         }
     }
@@ -146,9 +154,10 @@ fn add_user_frames(
 
 #[inline(always)]
 fn leaf_is_generated(scratch: &Scratch) -> bool {
-    let first = opaque(as_loaded(&scratch.header.kernel_frames).into()) as usize;
-    let leaf: FrameWord = bytemuck::must_cast(scratch.frames[first % (MAX_KERNEL_FRAMES + 1)]);
-    leaf.source_code() == Source::FramePointer as u8
+    let leaf = scratch.frames.get(opaque(as_loaded(&scratch.leaf_slot).into()) as usize);
+    leaf.is_some_and(|leaf| {
+        bytemuck::must_cast::<_, FrameWord>(*leaf).source_code() == Source::FramePointer as u8
+    })
 }
 
 #[inline(always)]

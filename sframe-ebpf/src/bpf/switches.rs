@@ -11,6 +11,7 @@ use sframe_common::{
     arch::HOST,
     record::{Origin, Resumed, ThreadState, Waiting, kind, trigger},
     scratch::{Scratch, Turn},
+    script::reader,
     step::Cursor,
     stop::{Stop, WalkState},
     time::Time,
@@ -22,6 +23,7 @@ use super::{
     maps::{self, RECORDS, WAITING, config},
     processes,
     sample::{self, Cause},
+    script,
     task::Task,
 };
 
@@ -134,7 +136,15 @@ pub fn describe(task: Task, output: *mut c_void) {
             let _ = WAITING.insert(task.kernel_tid(), waiting, BPF_NOEXIST.into());
         }
         let state = core::ptr::from_mut(scratch).wrapping_byte_add(offset_of!(Scratch, handover));
-        // SAFETY: those fields of the state are laid out as a `ThreadState`.
-        unsafe { bpf_seq_write(output.cast(), state.cast(), size_of::<ThreadState>() as u32) };
+        let subject = &mut scratch.script.reading.subject;
+        subject.description.reader = reader::NONE;
+        if let Some(process) = sampled.process.filter(|it| script::has_runtime(it)) {
+            script::describe(task, process, subject);
+        }
+        // SAFETY: those fields of the state are laid out as a `ThreadState`, up to its last.
+        unsafe {
+            bpf_seq_write(output.cast(), state.cast(), offset_of!(ThreadState, script) as u32);
+            bpf_seq_write(output.cast(), (&raw mut *subject).cast(), size_of_val(subject) as u32);
+        }
     });
 }

@@ -183,8 +183,12 @@ impl<const TYPED: bool> Task<TYPED> {
 
     #[inline(always)]
     pub fn is_last_thread_to_exit(self) -> bool {
-        let signal = self.0.follow(config!(offsets.task_signal));
-        signal.is_some_and(|signal| signal.field::<u32>(config!(offsets.signal_live)) == 0)
+        self.live_threads() == Some(0)
+    }
+
+    #[inline(always)]
+    pub fn live_threads(self) -> Option<u32> {
+        Some(self.0.follow(config!(offsets.task_signal))?.field(config!(offsets.signal_live)))
     }
 
     /// False also in the middle of an exec, when the old program is gone and the new one has no

@@ -5,7 +5,7 @@ use sframe_common::{
     arch::HOST,
     mappings::Process,
     packed::PackedRule,
-    record::MAX_USER_FRAMES,
+    record::MAX_SCRIPTED_USER_FRAMES,
     scratch::{FRAME_SLOTS, Scratch},
     step::Cursor,
     stop::{Stop, WalkState},
@@ -22,8 +22,8 @@ struct Walk<'a> {
 #[inline(always)]
 pub fn walk(scratch: &mut Scratch, process: &Process) {
     scratch.header.status = WalkState::stopped(Stop::TooDeep);
-    scratch.frame_limit = scratch.frame_count + MAX_USER_FRAMES as u64;
-    repeat(MAX_USER_FRAMES as u32, visit_frames, &mut Walk { scratch, process });
+    scratch.leaf_slot = scratch.frame_count as u32;
+    repeat(MAX_SCRIPTED_USER_FRAMES as u32, visit_frames, &mut Walk { scratch, process });
 }
 
 /// A return costs as much as a step where the kernel guards against speculation. So each call takes
@@ -34,6 +34,7 @@ extern "C" fn visit_frames(_index: u64, walk: &mut Walk) -> Flow {
         window_start,
         frame_count,
         frame_limit,
+        slots_a_frame,
         handover,
         header,
         frames,
@@ -47,6 +48,7 @@ extern "C" fn visit_frames(_index: u64, walk: &mut Walk) -> Flow {
         stack,
         frames,
         frame_count,
+        slots_a_frame,
         status: &mut header.status,
     };
     let is_full = |trail: &Trail| *trail.frame_count >= *frame_limit;
@@ -84,6 +86,7 @@ struct Trail<'a> {
     stack: Stack<'a>,
     frames: &'a mut [u64; FRAME_SLOTS],
     frame_count: &'a mut u64,
+    slots_a_frame: &'a u32,
     status: &'a mut WalkState,
 }
 
@@ -93,8 +96,12 @@ impl Trail<'_> {
     fn visit(&mut self, rule: &PackedRule) -> Flow {
         // Loaded anew each time, or the verifier tracks the count and cannot merge paths.
         let count = as_loaded(self.frame_count);
-        let Some(slot) = self.frames.get_mut(count as usize) else { return Flow::Break };
-        *self.frame_count = count + 1;
+        if count > FRAME_SLOTS as u64 - 2 {
+            return Flow::Break;
+        }
+        let [slot, sp_slot, ..] = &mut self.frames[count as usize..] else { return Flow::Break };
+        *sp_slot = self.cursor.sp;
+        *self.frame_count = count + u64::from(*self.slots_a_frame);
         let (frame, status) = self.cursor.leave(&HOST, rule, &mut self.stack);
         *slot = bytemuck::must_cast(frame);
         match status {

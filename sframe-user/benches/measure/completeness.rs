@@ -13,6 +13,9 @@ use crate::{recording::Recording, source};
 /// A name, and a function of `programs/run.sh`.
 const PROGRAMS: &[(&str, &str)] = &[
     ("python3", "python"),
+    ("python3, its own test suite", "python_tests"),
+    ("python3, Flask in 4 forked workers", "python_server"),
+    ("python3, 100 scripts of 50 ms", "python_scripts"),
     ("xz", "compress"),
     ("openssl sha256", "openssl_speed sha256"),
     ("openssl sha512", "openssl_speed sha512"),

@@ -81,7 +81,7 @@ impl Cell {
     fn measure(&mut self, workshop: &Workshop, lightswitch: Option<&Lightswitch>) -> Result<()> {
         let (workload, pace) = (self.workload, self.pace);
         let start = |build| Copies::start(&mut workshop.command(workload, build)?);
-        let ours = walkers::sframe(start(Build::Tables)?, pace, workshop.path())?;
+        let ours = walkers::sframe(start(Build::Tables)?, pace, workshop.path(), &[])?;
         self.figures.sframe.push(ours.nanoseconds);
         self.figures.sframe_whole.push(ours.whole_percent);
 

@@ -9,6 +9,7 @@ mod flattening;
 mod lightswitch;
 mod meter;
 mod process;
+mod python;
 mod real;
 mod recording;
 mod report;
@@ -39,6 +40,11 @@ enum Measurement {
     Completeness {
         /// Only the programs whose names contain this
         filter: Option<String>,
+    },
+    /// The cost of Python's frames, and their agreement with py-spy
+    Python {
+        #[arg(long, default_value = "5", value_parser = clap::value_parser!(u32).range(1..))]
+        rounds: u32,
     },
     /// Memory and file descriptors over many brief processes, and with many live ones
     Churn,
@@ -127,6 +133,7 @@ fn main() -> Result<()> {
         Some(Measurement::Completeness { filter }) => {
             completeness::run(&filter.unwrap_or_default())
         }
+        Some(Measurement::Python { rounds }) => python::run(rounds),
         Some(Measurement::Churn) => churn::run(),
         Some(Measurement::Agent { minutes }) => agent::run(minutes),
     }

@@ -72,8 +72,9 @@ pub fn cost(copies: &mut Copies, pace: Pace, mut profiler: Option<&mut Running>)
 }
 
 /// The real `sframe record`, with everything on.
-pub fn sframe(mut copies: Copies, pace: Pace, folder: &Path) -> Result<Walked> {
-    let scope = ["-p", &copies.pid_list()];
+pub fn sframe(mut copies: Copies, pace: Pace, folder: &Path, options: &[&str]) -> Result<Walked> {
+    let pids = copies.pid_list();
+    let scope = [&["-p", &pids], options].concat();
     let mut recording = Recording::start(folder, pace.rate, &scope, Stdio::null())?;
     let nanoseconds = cost(&mut copies, pace, Some(&mut recording.sframe))?;
     let stats = recording.stop()?;

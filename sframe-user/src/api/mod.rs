@@ -14,7 +14,7 @@ mod tests;
 pub use self::error::{Error, ErrorKind};
 pub use self::{
     profile::{Frame, Profile, Stack},
-    profiler::{Profiler, Scope},
+    profiler::{Frames, Profiler, Scope},
     table::{Function, Row, read_sframe},
 };
 pub use crate::tables::sframe::{Base, Recovery, Rules};

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::{Error, ErrorKind};
 use crate::profile::{
-    self, Sample, label, mark,
+    self, Kind, Sample, label, mark,
     output::{Destination, pprof},
 };
 
@@ -41,6 +41,8 @@ pub struct Frame {
     pub line: Option<u32>,
     /// Whether the function is the kernel's.
     pub is_kernel: bool,
+    /// For a script's function, its language, such as `Python`.
+    pub language: Option<&'static str>,
 }
 
 impl Profile {
@@ -55,7 +57,11 @@ impl Profile {
             function: frame.function.name.clone(),
             source_file: Some(frame.function.source_file.clone()).filter(|it| !it.is_empty()),
             line: Some(frame.line).filter(|line| *line != 0),
-            is_kernel: frame.is_kernel,
+            is_kernel: frame.kind == Kind::Kernel,
+            language: match frame.kind {
+                Kind::Script(language) => Some(language.name),
+                _ => None,
+            },
         };
         let id = |key| sample.number_label(key).map(|id| id as u32);
         Stack {

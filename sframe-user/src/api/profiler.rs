@@ -27,6 +27,19 @@ pub enum Scope {
     Children,
 }
 
+/// Which frames a process with an interpreter shows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Frames {
+    /// A script's functions take the place of the native frame that runs them.
+    #[default]
+    Mixed,
+    /// The same, without the interpreter's own functions that they call.
+    Script,
+    /// No script is read.
+    Native,
+}
+
 /// Samples stacks on the CPU until it is stopped or dropped.
 ///
 /// Up to 128 MiB of stacks wait to be [taken](Self::take). After that, new ones keep only their leaf,
@@ -44,6 +57,15 @@ impl Profiler {
     /// If the caller lacks privileges, the kernel lacks a feature, the scope does not exist, or the
     /// rate is 0 or above the kernel's limit.
     pub fn start(scope: Scope, hertz: u32) -> Result<Self, Error> {
+        Self::start_with(scope, hertz, Frames::default())
+    }
+
+    /// The same, with a choice of frames.
+    ///
+    /// # Errors
+    ///
+    /// As for [`start`](Self::start).
+    pub fn start_with(scope: Scope, hertz: u32, frames: Frames) -> Result<Self, Error> {
         let limit = kernel::max_frequency();
         if !(1..=limit).contains(&hertz) {
             let cause = anyhow!("the rate must be from 1 to {limit} Hz");
@@ -60,7 +82,12 @@ impl Profiler {
             };
             let period = Duration::from_secs(1) / hertz;
             let slicer = Slicer::new(period, true, &Room::of(ROOM_BYTES));
-            let settings = kernel::Settings::new(scope, None, false);
+            let frames = match frames {
+                Frames::Mixed => kernel::Frames::Mixed,
+                Frames::Script => kernel::Frames::Script,
+                Frames::Native => kernel::Frames::Native,
+            };
+            let settings = kernel::Settings { frames, ..kernel::Settings::new(scope, None, false) };
             Ok(Self { sampler: stacks::Sampler::start(&settings, period, slicer.sink())?, slicer })
         };
         start().map_err(|cause| Error::new(cause, ErrorKind::Other))

@@ -10,11 +10,12 @@ use anyhow::Result;
 use clap::Args;
 
 use super::{
+    frames::FramesArgument,
     limit::MemoryLimit,
     progress::{self, Progress},
     scope::{ScopeArguments, Target},
     session::{self, Session},
-    values,
+    summary, values,
 };
 use crate::{
     names::Debuginfod,
@@ -22,7 +23,10 @@ use crate::{
         Intake, Measure, Recorder, Timing,
         output::{self, Destination, Format},
     },
-    sampler::{kernel::Settings, stacks::Sampler},
+    sampler::{
+        kernel::{Frames, Settings},
+        stacks::Sampler,
+    },
 };
 
 /// Names are taken this often, while their files still exist.
@@ -52,6 +56,8 @@ pub struct RunArguments {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
+    shown: FramesArgument,
+    #[command(flatten)]
     scope: ScopeArguments,
 }
 
@@ -63,6 +69,7 @@ impl RunArguments {
             outputs,
             stats: self.stats,
             force: self.force,
+            frames: self.shown.frames,
             debuginfod: self.debuginfod.map(|url| {
                 url.unwrap_or_else(|| std::env::var("DEBUGINFOD_URLS").unwrap_or_default())
             }),
@@ -81,6 +88,7 @@ pub struct Options {
     pub table_bytes: Option<u32>,
     pub memory_limit: MemoryLimit,
     pub force: bool,
+    pub frames: Frames,
     /// URLs, separated by spaces.
     pub debuginfod: Option<String>,
     pub debuginfod_timeout: Duration,
@@ -100,6 +108,7 @@ pub struct Run<'a> {
 impl<'a> Run<'a> {
     pub fn prepare(options: &'a Options, measure: Measure) -> Result<(Self, Intake)> {
         let settings = Settings::new(options.target.scope()?, options.table_bytes, options.force);
+        let settings = Settings { frames: options.frames, ..settings };
         let outputs =
             options.outputs.iter().map(|(path, format)| Ok((Destination::check(path)?, *format)));
         let outputs = outputs.collect::<Result<_>>()?;
@@ -186,10 +195,9 @@ impl<'a> Run<'a> {
                 Err(error) => outcome = Err(error),
             }
         }
-        progress::summarise(&written, &stats);
+        summary::summarise(&written, &stats, Some(&profile).filter(|_| !written.is_empty()));
         if !written.is_empty() {
-            progress::point_out_negatives(negative_hits);
-            progress::point_out_unnamed_code(&profile, &stats);
+            summary::point_out_negatives(negative_hits);
         }
         session.end_command().await;
         outcome

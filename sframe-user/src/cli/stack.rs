@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::{stdout::with_stdout, values};
+use super::{frames::FramesArgument, stdout::with_stdout, values};
 use crate::{
     profile::output::StackPrinter,
     sampler::{
@@ -37,13 +37,19 @@ pub struct Arguments {
     /// Run even on a kernel version that is known to deadlock
     #[arg(long)]
     force: bool,
+    #[command(flatten)]
+    shown: FramesArgument,
 }
 
-pub fn run(Arguments { pid, force }: Arguments) -> Result<ExitCode> {
+pub fn run(Arguments { pid, force, shown }: Arguments) -> Result<ExitCode> {
     let pids: Vec<u32> = process::processes_of_threads(&pid)?;
     Sampler::allow_many_files();
-    let settings =
-        Settings { scope: Scope::Processes(pids.clone()), table_bytes: 2 * MIN_TABLE_BYTES, force };
+    let settings = Settings {
+        scope: Scope::Processes(pids.clone()),
+        table_bytes: 2 * MIN_TABLE_BYTES,
+        force,
+        frames: shown.frames,
+    };
     let (sender, samples) = mpsc::channel();
     let sink = move |sample: &Sample| drop(sender.send(sample.to_owned()));
     let mut sampler = Sampler::load(

@@ -1,5 +1,6 @@
 //! Modules and addresses go in. Functions come out, with their inlined callers, files and lines.
 
+mod coverage;
 mod debuginfod;
 mod dwarf;
 mod go;
@@ -38,6 +39,8 @@ pub use debuginfod::Debuginfod;
 /// that found no room gets another try as often.
 const IDLE_TIME: Duration = Duration::from_secs(300);
 const MAX_WARNINGS: usize = 100;
+pub const GENERATED_CODE: &str = "[generated code]";
+pub const UNKNOWN_CODE: &str = "[unknown]";
 const UNNAMED_KERNEL_CODE: &str = "[kernel]";
 
 /// Names addresses, and keeps what it has read of each file for as long as the file is in use.
@@ -89,10 +92,15 @@ impl Namer {
             Code::Unreadable => Name::of_offset(module, address),
             Code::Generated(code) => match self.caught_up(module, code).name(address) {
                 Some(name) => Name::of_symbol(&String::from_utf8_lossy(&name)),
-                None => Name::placeholder("[generated code]"),
+                None => Name::placeholder(GENERATED_CODE),
+            },
+            Code::Script { function, .. } => Name {
+                source_file: module.path.to_string_lossy().into_owned(),
+                line: address as u32,
+                ..Name::placeholder(function)
             },
             Code::Probe => Name::placeholder("[uprobes]"),
-            Code::Unknown => Name::placeholder("[unknown]"),
+            Code::Unknown => Name::placeholder(UNKNOWN_CODE),
             Code::Kernel => {
                 let symbol = self.kernel().at(address, extent(module));
                 symbol.map_or_else(|| Name::placeholder(UNNAMED_KERNEL_CODE), Name::of_symbol)
@@ -114,7 +122,7 @@ impl Namer {
         match module.code {
             Code::File(_) | Code::Unreadable => address,
             Code::Kernel => self.kernel().offset(address, extent(module)),
-            Code::Generated(_) | Code::Probe | Code::Unknown => 0,
+            Code::Generated(_) | Code::Script { .. } | Code::Probe | Code::Unknown => 0,
         }
     }
 

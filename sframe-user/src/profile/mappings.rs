@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::{Mapping, Profile};
+use super::{Kind, Mapping, Profile};
 use crate::sampler::process::{Annex, Code, Module};
 
 pub fn around(module: &Module, address: u64) -> Mapping {
@@ -18,8 +18,9 @@ pub fn around(module: &Module, address: u64) -> Mapping {
         }
         Code::Kernel => {
             let loaded = if matches!(module.annex, Annex::Loaded(_)) { &mapping.path } else { "" };
-            mapping.path = format!("{}{loaded}", Mapping::KERNEL);
+            mapping.path = format!("{}{loaded}", Kind::KERNEL_MAPPING);
         }
+        Code::Script { language, .. } => mapping.path = language.mapping.to_owned(),
         Code::Unreadable | Code::Generated(_) | Code::Probe | Code::Unknown => {}
     }
     mapping

@@ -3,6 +3,7 @@
 mod filter;
 pub mod input;
 mod intake;
+mod kind;
 mod mappings;
 mod measure;
 mod merge;
@@ -17,6 +18,7 @@ mod totals;
 
 pub use filter::LabelFilter;
 pub use intake::{Intake, Span};
+pub use kind::Kind;
 pub use measure::Measure;
 pub use merge::Merger;
 pub use model::{

@@ -6,6 +6,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use super::Kind;
 use crate::sys::file::FileOffset;
 
 /// The keys of the labels that recorded samples have.
@@ -29,7 +30,6 @@ pub mod label {
 
 /// What text adds to frames.
 pub mod mark {
-    pub const KERNEL: &str = "_[k]";
     pub const INCOMPLETE: &str = "[incomplete";
     /// The outermost frame of samples whose values were below 0.
     pub const NEGATIVE: &str = "[negative]";
@@ -78,7 +78,7 @@ pub struct Frame<'a> {
     pub line: u32,
     /// False for `[incomplete: REASON]`.
     pub is_code: bool,
-    pub is_kernel: bool,
+    pub kind: Kind,
 }
 
 impl Profile {
@@ -122,7 +122,7 @@ impl Profile {
                 function: &self.functions[line.function as usize],
                 line: line.line,
                 is_code: location.mapping.is_some(),
-                is_kernel: self.is_in_kernel(location),
+                kind: self.kind_of(location),
             })
         })
     }
@@ -131,8 +131,8 @@ impl Profile {
         location.mapping.map(|at| &self.mappings[at as usize])
     }
 
-    pub fn is_in_kernel(&self, location: &Location) -> bool {
-        self.mapping_of(location).is_some_and(Mapping::is_kernel)
+    pub fn kind_of(&self, location: &Location) -> Kind {
+        self.mapping_of(location).map_or(Kind::Native, |mapping| Kind::of_mapping(&mapping.path))
     }
 
     pub fn shows_time(&self) -> bool {
@@ -235,6 +235,10 @@ impl Function {
     pub fn named(name: String) -> Self {
         Self { system_name: name.clone(), name, source_file: String::new() }
     }
+
+    pub fn title(&self, kind: Kind) -> String {
+        kind.title(&self.name, &self.source_file)
+    }
 }
 
 /// A run of code. A file has its own addresses, so that all its processes share its locations.
@@ -248,15 +252,12 @@ pub struct Mapping {
 }
 
 impl Mapping {
-    /// The name under which perf and pprof know the kernel. That of loaded code follows it.
-    pub const KERNEL: &str = "[kernel.kallsyms]";
-
     /// For code whose layout is not known.
     pub fn of_everything(path: String) -> Self {
         Self { path, build_id: String::new(), addresses: 0..u64::MAX, file_offset: FileOffset(0) }
     }
 
     pub fn is_kernel(&self) -> bool {
-        self.path.starts_with(Self::KERNEL)
+        self.path.starts_with(Kind::KERNEL_MAPPING)
     }
 }

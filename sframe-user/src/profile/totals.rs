@@ -5,13 +5,14 @@ use std::cmp::Reverse;
 use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexSet;
 
-use super::{Line, Profile, Sample, label, mark};
+use super::{Kind, Line, Profile, Sample, label};
+use crate::names::{GENERATED_CODE, UNKNOWN_CODE};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Total {
     /// Empty unless totals are by process.
     pub process: String,
-    /// A kernel function's ends in `_[k]`.
+    /// With its kind's mark.
     pub name: String,
     /// Where the function is the leaf.
     pub own: u64,
@@ -34,11 +35,11 @@ impl<'a> Calls<'a> {
         let mut names = IndexSet::default();
         let mut by_function = HashMap::default();
         let by_location = profile.locations.iter().map(|location| {
-            let suffix = if profile.is_in_kernel(location) { mark::KERNEL } else { "" };
+            let kind = profile.kind_of(location);
             let number = |line: &Line| {
-                let name = &profile.functions[line.function as usize].name;
-                let insert = || names.insert_full(format!("{name}{suffix}")).0;
-                *by_function.entry((line.function, suffix)).or_insert_with(insert)
+                let function = &profile.functions[line.function as usize];
+                let insert = || names.insert_full(function.title(kind) + kind.mark()).0;
+                *by_function.entry((line.function, kind)).or_insert_with(insert)
             };
             location.lines.iter().map(number).collect()
         });
@@ -101,13 +102,17 @@ impl<'a> Calls<'a> {
 }
 
 impl Profile {
-    /// The weight of each file's code that has no name, where it is the innermost user frame.
+    /// The weight of the code that has no name, where it is the innermost user frame: by its file's
+    /// path, or as [`GENERATED_CODE`] or [`UNKNOWN_CODE`].
     pub fn unnamed_code(&self) -> Ranking {
         rank(self.samples.iter().filter_map(|sample| {
             let mut stack = sample.locations.iter().map(|&at| &self.locations[at as usize]);
-            let leaf = stack.find(|location| !self.is_in_kernel(location))?;
+            let leaf = stack.find(|location| self.kind_of(location) != Kind::Kernel)?;
+            let name = &*self.functions[leaf.lines.last()?.function as usize].name;
+            if [GENERATED_CODE, UNKNOWN_CODE].contains(&name) {
+                return Some((name, sample.weight()));
+            }
             let path = &*self.mapping_of(leaf)?.path;
-            let name = &self.functions[leaf.lines.last()?.function as usize].name;
             let offset = name.strip_prefix(path.rsplit_once('/')?.1)?;
             offset.starts_with("+0x").then(|| (path, sample.weight()))
         }))

@@ -5,6 +5,7 @@ pub mod clock;
 pub mod duration;
 pub mod error;
 pub mod file;
+pub mod foreign;
 #[cfg(feature = "cli")]
 pub mod http;
 pub mod memory;

@@ -27,6 +27,7 @@ mod no_tables;
 mod overload;
 mod places;
 mod processes;
+mod python;
 mod scopes;
 mod sframe_versions;
 mod tracing;

@@ -10,6 +10,7 @@ pub mod go;
 mod kubernetes;
 mod pprof;
 mod prometheus;
+pub mod python;
 mod rust;
 
 use std::ffi::OsString;
@@ -32,6 +33,7 @@ pub const BUILD: &[Tool] = &[
 pub const LINT: &[Tool] = &[
     Tool::Rustup { subcommand: "fmt", component: "rustfmt" },
     Tool::Rustup { subcommand: "clippy", component: "clippy" },
+    Tool::Debian { program: "flake8", package: "flake8" },
 ];
 
 pub const TESTS: &[Tool] = &[
@@ -79,6 +81,22 @@ pub const REAL_PROGRAMS: &[Tool] = &[
     Tool::Debian { program: "javac", package: "default-jdk-headless" },
 ];
 
+/// What the benchmarks of Python's frames run.
+pub const PYTHON_PROGRAMS: &[Tool] = &[
+    Tool::Debian { program: "/usr/bin/gunicorn", package: "gunicorn" },
+    Tool::Debian { program: "/usr/bin/flask", package: "python3-flask" },
+    Tool::Debian {
+        program: "/usr/lib/python3/dist-packages/pycodestyle.py",
+        package: "python3-pycodestyle",
+    },
+    Tool::Debian {
+        program: "/usr/lib/python3.11/test/test_re.py",
+        package: "libpython3.11-testsuite",
+    },
+    Tool::Conda(python::usual),
+    Tool::Conda(python::py_spy),
+];
+
 /// What the tests in `host::` need besides.
 pub const HOST_TESTS: &[Tool] = &[
     Tool::Debian { program: "musl-gcc", package: "musl-tools" },
@@ -100,6 +118,12 @@ pub const HOST_TESTS: &[Tool] = &[
     Tool::Debian { program: "node", package: "nodejs" },
     Tool::Debian { program: "javac", package: "default-jdk-headless" },
     Tool::Debian { program: "/usr/bin/openssl", package: "openssl" },
+    Tool::Debian { program: "/usr/bin/python3-config", package: "python3-dev" },
+    Tool::Debian {
+        program: "/usr/lib/python3/dist-packages/greenlet/__init__.py",
+        package: "python3-greenlet",
+    },
+    Tool::Conda(python::usual),
 ];
 
 /// What the tests that only `--all` runs need besides.

@@ -42,6 +42,7 @@ struct Build {
     tests: PathBuf,
     programs: PathBuf,
     tarball: PathBuf,
+    python: PathBuf,
 }
 
 struct Guest {
@@ -122,6 +123,7 @@ impl Build {
             tests,
             programs,
             tarball: tasks::test_packages(environment, arch)?.tarball,
+            python: setup::python::for_guest(arch)?,
         })
     }
 
@@ -131,6 +133,7 @@ impl Build {
         let mut script = Command::new("env");
         script.arg(format!("PATH=/bin:{}:{}", folder.display(), self.programs.display()));
         script.arg(format!("SFRAME_TEST_PROGRAMS={}", self.programs.display()));
+        script.arg(format!("SFRAME_TEST_GUEST_PYTHON={}", self.python.display()));
         match job {
             Job::Command(words) => script.args(*words),
             Job::Oracle => script
@@ -165,10 +168,14 @@ impl Guest {
         if control.exists() {
             fs::remove_dir_all(&control)?;
         }
-        let Build { sframe, tests, programs, tarball } = self.build.clone();
+        let Build { sframe, tests, programs, tarball, python } = self.build.clone();
         let (script, initramfs) =
             (self.build.script(job, self.arch, self.has_newest_kernel)?, control.join("initramfs"));
-        self.image.write_initramfs(&[sframe, tests, programs, tarball], &script, &initramfs)?;
+        self.image.write_initramfs(
+            &[sframe, tests, programs, tarball, python],
+            &script,
+            &initramfs,
+        )?;
 
         eprintln!("xtask: booting {}", self.name);
         let machine = qemu.machine(self.arch, &self.image, &control, &env::current_dir()?);

@@ -10,6 +10,19 @@ preparing() { [ "$stage" = prepare ]; }
 
 python() { preparing || exec /usr/bin/python3 "$here/work.py"; }
 
+python_tests() {
+    preparing || exec /usr/bin/python3 -m test test_argparse test_json test_re test_dataclasses \
+        test_generators test_coroutines test_typing test_pickle
+}
+
+python_server() { preparing || exec /usr/bin/python3 "$here/scripts.py" serve 4; }
+
+python_scripts() {
+    preparing || for _ in $(seq 100); do
+        /usr/bin/python3 "$here/../../../tests/programs/python/graph.py" 0.05
+    done
+}
+
 compress() { preparing || exec xz -6 -T2 -c /usr/bin/python3; }
 
 openssl_speed() { preparing || exec openssl speed -seconds 1 "$1" 2>&1; }

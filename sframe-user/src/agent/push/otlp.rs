@@ -16,7 +16,7 @@ use prost::Message;
 
 use super::identity::{content_id, origin};
 use crate::{
-    profile::{Function, Mapping, Profile, Sample, ValueType, label},
+    profile::{Function, Kind, Mapping, Profile, Sample, ValueType, label},
     sys::text::printable,
 };
 
@@ -200,7 +200,11 @@ impl<'a> Dictionary<'a> {
         });
         let location_table = locations.finish(|at| {
             let location = &profile.locations[at as usize];
-            let kind = if profile.is_in_kernel(location) { "kernel" } else { "native" };
+            let kind = match profile.kind_of(location) {
+                Kind::Native => "native",
+                Kind::Kernel => "kernel",
+                Kind::Script(language) => language.frame_type,
+            };
             let lines = location.lines.iter().map(|line| proto::Line {
                 function_index: functions.index(line.function),
                 line: line.line.into(),

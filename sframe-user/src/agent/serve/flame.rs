@@ -1,11 +1,11 @@
 //! A call tree that stays within a size, by forgetting its lightest nodes.
 
-use foldhash::fast::RandomState;
+use foldhash::{HashMap, fast::RandomState};
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
 use crate::{
-    profile::{Profile, Sample, label},
+    profile::{self, Profile, Sample, label},
     sys::text::printable,
 };
 
@@ -23,6 +23,7 @@ enum Kind {
     Process,
     User,
     Kernel,
+    Script,
     /// Stands for no code, such as `[incomplete: REASON]`.
     Note,
 }
@@ -57,29 +58,32 @@ pub fn nanoseconds(sample: &Sample) -> u64 {
 
 impl Tree {
     pub fn add(&mut self, profile: &Profile, max_bytes: usize) {
-        // Our name for each of its functions, as a user's and as the kernel's.
-        let mut known = vec![[None; 2]; profile.functions.len()];
+        // Our name for each of its functions, in each kind of code.
+        let mut known = HashMap::default();
         let mut stack = Vec::new();
         for sample in &profile.samples {
             let process = sample.text_label(label::PROCESS).unwrap_or("[unknown]");
             stack.push(self.name(process, Kind::Process));
             for location in sample.locations.iter().rev().map(|&at| &profile.locations[at as usize])
             {
-                let kind = match location.mapping {
-                    None => Kind::Note,
-                    Some(at) if profile.mappings[at as usize].is_kernel() => Kind::Kernel,
-                    Some(_) => Kind::User,
+                let code = profile.kind_of(location);
+                let kind = match code {
+                    _ if location.mapping.is_none() => Kind::Note,
+                    profile::Kind::Native => Kind::User,
+                    profile::Kind::Kernel => Kind::Kernel,
+                    profile::Kind::Script(_) => Kind::Script,
                 };
-                for function in location.lines.iter().rev().map(|line| line.function as usize) {
-                    let name = known[function][usize::from(kind == Kind::Kernel)]
-                        .get_or_insert_with(|| self.name(&profile.functions[function].name, kind));
+                for function in location.lines.iter().rev().map(|line| line.function) {
+                    let title = || profile.functions[function as usize].title(code);
+                    let name =
+                        known.entry((function, code)).or_insert_with(|| self.name(&title(), kind));
                     stack.push(*name);
                 }
             }
             self.add_stack(stack.drain(..), nanoseconds(sample));
             while self.bytes() > max_bytes {
                 self.keep_heaviest(self.nodes.len() / 2);
-                known.fill([None; 2]);
+                known.clear();
             }
         }
     }

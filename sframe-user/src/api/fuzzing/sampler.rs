@@ -60,7 +60,10 @@ pub fn events(mut input: &[u8]) {
         }
         let Some(sample) = assembler.add(&record, flags & KEEP_CHUNKS != 0) else { continue };
         let frames = sample.kernel_frames().count() + sample.user_frames().count();
-        assert_eq!(frames, (record.len() - size_of_val(&sample.header)) / 8);
+        let words = (record.len() - size_of_val(&sample.header)) / 8;
+        let entries =
+            sample.script().map(|(_, it)| 2 + 2 * it.count() + sample.stack_pointers().count());
+        assert!(entries.map_or(frames == words, |more| frames + more <= words));
         // One thread's stack must never be walked as another's.
         assert!(sample.copy.is_none_or(|copy| copy.handover.origin == sample.header.origin));
     }

@@ -12,7 +12,7 @@ use anyhow::Context as _;
 use clap::{ArgMatches, Args, Command, FromArgMatches as _};
 
 use self::run::Options;
-use super::{scope::ScopeArguments, values};
+use super::{frames::FramesArgument, scope::ScopeArguments, values};
 use crate::agent::collection::MIN_LIMIT;
 
 pub use self::run::run;
@@ -58,6 +58,8 @@ pub struct Arguments {
     /// Run even on a kernel version that is known to deadlock
     #[arg(long)]
     force: bool,
+    #[command(flatten)]
+    shown: FramesArgument,
     /// Keep the profiles in this folder
     #[arg(long, value_name = "DIR", help_heading = "Store")]
     store: Option<PathBuf>,
@@ -110,6 +112,7 @@ impl TryFrom<Arguments> for Options {
             kubernetes: arguments.kubernetes.into_options()?,
             table_bytes: arguments.table_memory,
             force: arguments.force,
+            frames: arguments.shown.frames,
         })
     }
 }

@@ -16,8 +16,9 @@ use crate::{
         progress,
         scope::Target,
         session::{self, Session},
+        summary,
     },
-    sampler::kernel::Settings,
+    sampler::kernel::{Frames, Settings},
     sys::memory,
 };
 
@@ -41,14 +42,19 @@ pub struct Options {
     pub kubernetes: Option<kubernetes::Options>,
     pub table_bytes: Option<u32>,
     pub force: bool,
+    pub frames: Frames,
 }
 
 pub async fn run(options: Options) -> Result<ExitCode> {
     memory::keep_small();
     let target = &options.target;
     let budget = Budget::new(options.memory_limit, options.table_bytes)?;
-    let settings =
-        Settings { scope: target.scope()?, table_bytes: budget.table_bytes, force: options.force };
+    let settings = Settings {
+        scope: target.scope()?,
+        table_bytes: budget.table_bytes,
+        force: options.force,
+        frames: options.frames,
+    };
     if options.store.is_none() && options.serve.is_none() && options.push.is_empty() {
         log::warn!("the profiles go nowhere: give --store, --listen, --pyroscope or --otlp");
     }
@@ -94,6 +100,6 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     let stats = agent.stop();
     session.end_command().await;
     push::flush(pushers, FLUSH_TIME);
-    progress::summarise(&[], &stats?);
+    summary::summarise(&[], &stats?, None);
     Ok(session::exit_code(status?))
 }

@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::{
     checks,
     outcome::{Check, Grade, Outcome},
+    process::Report,
     self_test,
 };
 
@@ -16,9 +17,10 @@ pub struct Diagnosis {
     pub kernel: String,
     pub machine: String,
     pub checks: Vec<Check>,
+    pub process: Option<Report>,
 }
 
-pub fn diagnose() -> Diagnosis {
+pub fn diagnose(process: Option<Report>) -> Diagnosis {
     let mut checks = checks::all();
     let outcome = if checks.iter().any(|check| check.outcome.status == Grade::Failed) {
         Outcome::skipped("a check above has failed")
@@ -34,5 +36,6 @@ pub fn diagnose() -> Diagnosis {
         kernel: system.release().to_string_lossy().into_owned(),
         machine: system.machine().to_string_lossy().into_owned(),
         checks,
+        process,
     }
 }

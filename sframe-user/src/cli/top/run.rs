@@ -9,12 +9,13 @@ use ratatui::crossterm::event::Event;
 use super::{Request, Screen, View, Window};
 use crate::{
     cli::{
+        frames::FramesArgument,
         limit::MemoryLimit,
         progress,
         scope::{ScopeArguments, Target},
         session::{self, Session},
         stdout::with_stdout,
-        values,
+        summary, values,
     },
     profile::{
         Profile, Slicer,
@@ -61,6 +62,8 @@ pub struct Arguments {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
+    shown: FramesArgument,
+    #[command(flatten)]
     scope: ScopeArguments,
 }
 
@@ -72,6 +75,7 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
     let (target, memory_limit) =
         (&Target::from(arguments.scope), MemoryLimit(arguments.memory_limit));
     let settings = Settings::new(target.scope()?, arguments.table_memory, arguments.force);
+    let settings = Settings { frames: arguments.shown.frames, ..settings };
     let mut session = Session::new()?;
     let period = Duration::from_secs(1) / arguments.frequency;
     let room = memory_limit.impose();
@@ -106,7 +110,7 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
     if !had_screen || Screen::is_available() {
         outcome.and(printed)?;
     }
-    progress::summarise(&[], &stats?);
+    summary::summarise(&[], &stats?, None);
     Ok(session::exit_code(status?))
 }
 

@@ -8,7 +8,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::{Options, allowance::Allowance};
 use crate::profile::{
-    Function, Label, LabelValue, Line, Location, Mapping, Profile, Sample, ValueType, label, mark,
+    Function, Kind, Label, LabelValue, Line, Location, Mapping, Profile, Sample, ValueType, label,
 };
 
 /// The sample types that folded files give in microseconds.
@@ -111,11 +111,17 @@ fn labels(thread: Option<&str>) -> Arc<[Label]> {
 }
 
 fn add_location(profile: &mut Profile, frame: &str) {
-    let in_kernel = frame.strip_suffix(mark::KERNEL);
-    if in_kernel.is_some() && profile.mappings.is_empty() {
-        profile.mappings.push(Mapping::of_everything(Mapping::KERNEL.to_owned()));
-    }
+    let (kind, name, file) = Kind::parse(frame);
+    let mapping = (kind != Kind::Native).then(|| {
+        let known = profile.mappings.iter().position(|it| it.path == kind.mapping());
+        known.unwrap_or_else(|| {
+            profile.mappings.push(Mapping::of_everything(kind.mapping().to_owned()));
+            profile.mappings.len() - 1
+        }) as u32
+    });
     let lines = vec![Line { function: profile.functions.len() as u32, line: 0 }];
-    profile.locations.push(Location { mapping: in_kernel.map(|_| 0), address: 0, lines });
-    profile.functions.push(Function::named(in_kernel.unwrap_or(frame).to_owned()));
+    profile.locations.push(Location { mapping, address: 0, lines });
+    profile
+        .functions
+        .push(Function { source_file: file.to_owned(), ..Function::named(name.to_owned()) });
 }

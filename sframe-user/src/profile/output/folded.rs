@@ -7,7 +7,7 @@ use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexSet;
 
 use crate::{
-    profile::{Line, Location, Profile, label, mark},
+    profile::{Kind, Line, Location, Profile, label, mark},
     sys::text::printable,
 };
 
@@ -58,16 +58,15 @@ impl Stacks {
         &mut self,
         profile: &Profile,
         location: &Location,
-        known: &mut HashMap<(u32, Option<bool>), u32>,
+        known: &mut HashMap<(u32, Option<Kind>), u32>,
     ) -> Vec<u32> {
-        let is_kernel = profile.mapping_of(location).map(|mapping| mapping.is_kernel());
+        let kind = location.mapping.map(|_| profile.kind_of(location));
         let frame = |line: &Line| {
-            let name = &profile.functions[line.function as usize].name;
-            *known.entry((line.function, is_kernel)).or_insert_with(|| {
-                self.number(match is_kernel {
-                    Some(true) => field(name) + mark::KERNEL,
-                    Some(false) => field(name),
-                    None => separable(name),
+            let function = &profile.functions[line.function as usize];
+            *known.entry((line.function, kind)).or_insert_with(|| {
+                self.number(match kind {
+                    Some(kind) => field(&function.title(kind)) + kind.mark(),
+                    None => separable(&function.name),
                 })
             })
         };
@@ -144,7 +143,7 @@ fn field(name: &str) -> String {
     if name.starts_with(mark::INCOMPLETE) {
         name.insert(0, '_');
     }
-    if name.ends_with(mark::KERNEL) {
+    if Kind::parse(&name).0 != Kind::Native {
         name.push('_');
     }
     name

@@ -15,7 +15,7 @@ use sframe_common::time::Time;
 
 use crate::{
     names::{Debuginfod, Namer, instrumentation},
-    profile::mark,
+    profile::{Kind, mark},
     sampler::{
         process::{Code, Module},
         stacks::{OwnedSample, Trigger},
@@ -38,6 +38,10 @@ struct NamedFrame {
     address: u64,
     inlined: bool,
     kernel: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    language: Option<&'static str>,
+    #[serde(skip)]
+    mark: &'static str,
 }
 
 #[derive(Serialize)]
@@ -95,6 +99,13 @@ impl StackPrinter {
             }
             let names = self.namer.name(module, address);
             let address = self.namer.offset(module, address);
+            let language = match module.code {
+                Code::Script { language, .. } => Some(language),
+                _ => None,
+            };
+            let kernel = matches!(module.code, Code::Kernel);
+            let kind =
+                language.map_or(if kernel { Kind::Kernel } else { Kind::Native }, Kind::Script);
             let outermost = names.len() - 1;
             let frame = |(depth, name): (usize, crate::names::Name)| NamedFrame {
                 function: printable(&name.function),
@@ -103,7 +114,9 @@ impl StackPrinter {
                 module: printable(&module.path.to_string_lossy()),
                 address,
                 inlined: depth < outermost,
-                kernel: matches!(module.code, Code::Kernel),
+                kernel,
+                language: language.map(|it| it.name),
+                mark: kind.mark(),
             };
             names.into_iter().enumerate().map(frame).collect()
         });
@@ -200,7 +213,7 @@ fn write_frames(
     out: &mut impl Write,
 ) -> io::Result<()> {
     for frame in frames.iter().flat_map(|frames| frames.iter()) {
-        write!(out, "    {}{}", frame.function, if frame.kernel { mark::KERNEL } else { "" })?;
+        write!(out, "    {}{}", frame.function, frame.mark)?;
         match (&frame.file, frame.line) {
             (Some(file), Some(line)) => {
                 writeln!(out, "  {file}:{line}{}", if frame.inlined { " (inlined)" } else { "" })?

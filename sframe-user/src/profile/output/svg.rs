@@ -9,7 +9,7 @@ use inferno::flamegraph::{
 };
 
 use super::folded::Stacks;
-use crate::profile::{Profile, mark};
+use crate::profile::{Kind, Profile, mark};
 
 /// inferno refuses to draw nothing.
 const NO_SAMPLES: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
@@ -55,8 +55,10 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> Result<()> {
         unit => unit.chars().filter(is_plain).collect(),
     };
     options.count_name.clone_from(&unit);
+    let has_scripts = stacks.fields.iter().any(|it| matches!(Kind::parse(it).0, Kind::Script(_)));
+    let scripts = if has_scripts { ", and script frames green" } else { "" };
     options.subtitle = Some(format!(
-        "{total} {unit} in {:.1} s. Kernel frames are blue.",
+        "{total} {unit} in {:.1} s. Kernel frames are blue{scripts}.",
         profile.duration.as_secs_f64()
     ));
     let mut svg = Vec::new();
@@ -91,12 +93,14 @@ fn drop_invisible(lines: &mut Vec<(Box<[u32]>, u64)>, least: u64) {
 fn palette<'a>(frames: impl Iterator<Item = &'a str>) -> PaletteMap {
     let mut palette = PaletteMap::default();
     for frame in frames {
-        if frame.ends_with(mark::KERNEL) {
-            let shade = (xxhash_rust::xxh3::xxh3_64(frame.as_bytes()) % 50) as u8;
-            palette.insert(frame, Color { r: 100 + shade, g: 160 + shade, b: 245 });
-        } else if frame.starts_with(mark::INCOMPLETE) {
-            palette.insert(frame, Color { r: 190, g: 190, b: 190 });
-        }
+        let shade = (xxhash_rust::xxh3::xxh3_64(frame.as_bytes()) % 50) as u8;
+        let [r, g, b] = match Kind::parse(frame).0 {
+            Kind::Kernel => [100 + shade, 160 + shade, 245],
+            Kind::Script(language) => language.colour.map(|part| part.saturating_add(shade)),
+            Kind::Native if frame.starts_with(mark::INCOMPLETE) => [190; 3],
+            Kind::Native => continue,
+        };
+        palette.insert(frame, Color { r, g, b });
     }
     palette
 }

@@ -10,7 +10,8 @@ use fxprof_processed_profile::{
 };
 
 use crate::{
-    profile::{Moment, Profile, Sample, label},
+    profile::{Kind, Moment, Profile, Sample, label},
+    runtimes::LANGUAGES,
     sys::text::printable,
 };
 
@@ -20,8 +21,7 @@ const NOMINAL_INTERVAL: Duration = Duration::from_millis(1);
 struct Writer<'a> {
     profile: &'a Profile,
     out: firefox::Profile,
-    /// For user and for kernel frames.
-    categories: [CategoryHandle; 2],
+    categories: HashMap<Kind, CategoryHandle>,
     processes: HashMap<u32, ProcessHandle>,
     threads: HashMap<(u32, u32), ThreadHandle>,
 }
@@ -35,8 +35,17 @@ pub fn write(profile: &Profile, file: &mut dyn Write) -> Result<()> {
         if is_timed { Duration::from_nanos(profile.period as u64) } else { NOMINAL_INTERVAL };
     let mut out = firefox::Profile::new("sframe", profile.start.into(), interval.into());
     out.set_symbolicated(true);
-    let categories = [("User", CategoryColor::Yellow), ("Kernel", CategoryColor::Orange)]
-        .map(|(name, color)| out.add_category(name, color));
+    let categories =
+        [Kind::Native, Kind::Kernel].into_iter().chain(LANGUAGES.iter().map(|it| Kind::Script(it)));
+    let categories = categories.map(|kind| {
+        let (name, colour) = match kind {
+            Kind::Native => ("User", CategoryColor::Yellow),
+            Kind::Kernel => ("Kernel", CategoryColor::Orange),
+            Kind::Script(language) => (language.name, CategoryColor::Green),
+        };
+        (kind, out.add_category(name, colour))
+    });
+    let categories = categories.collect();
     let (processes, threads) = Default::default();
     let mut writer = Writer { profile, out, categories, processes, threads };
 
@@ -88,8 +97,10 @@ impl Writer<'_> {
 
         let frames: Vec<_> = (profile.frames(sample).rev())
             .map(|frame| FrameInfo {
-                frame: Frame::Label(out.intern_string(&printable(&frame.function.name))),
-                category_pair: self.categories[usize::from(frame.is_kernel)].into(),
+                frame: Frame::Label(
+                    out.intern_string(&printable(&frame.function.title(frame.kind))),
+                ),
+                category_pair: self.categories[&frame.kind].into(),
                 flags: FrameFlags::empty(),
             })
             .collect();

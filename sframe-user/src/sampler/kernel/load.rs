@@ -1,6 +1,7 @@
 //! Loads the BPF programs, and attaches the hooks that follow processes.
 
 use std::{
+    hash::{BuildHasher as _, RandomState},
     io::ErrorKind,
     os::fd::{AsFd as _, OwnedFd},
 };
@@ -17,12 +18,12 @@ use aya::{
 use sframe_common::{
     config::{Config, Offsets, Probe, SPARE_STATES},
     page::Slab,
-    record::{Origin, Waiting},
+    record::{HINT_SLOTS, Origin, SENT_BUCKETS, Waiting},
     scratch::{Counters, Scratch},
 };
 
 use super::{
-    Needs, PageStore, Point, ProcessMap, Reach, Scope, Switches,
+    Needs, PageStore, Point, ProcessMap, Reach, Scope, SentFunctions, Switches,
     attach::{self, Attachment},
     btf::KernelTypes,
     deadlock,
@@ -47,13 +48,26 @@ pub struct Settings {
     pub table_bytes: u32,
     /// Run even on a kernel that may deadlock.
     pub force: bool,
+    pub frames: Frames,
+}
+
+/// Which frames a process with a runtime shows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Frames {
+    /// Script frames take the place of the native frame that runs them.
+    #[default]
+    Mixed,
+    /// The runtime's own functions under them are hidden too.
+    Script,
+    /// No runtime is read.
+    Native,
 }
 
 impl Settings {
     /// Without `table_bytes`, a scope that can hold many programs gets more than one that cannot.
     pub fn new(scope: Scope, table_bytes: Option<u32>, force: bool) -> Self {
         let usual = if scope.is_listed() { 8 << 20 } else { 32 << 20 };
-        Self { scope, table_bytes: table_bytes.unwrap_or(usual), force }
+        Self { scope, table_bytes: table_bytes.unwrap_or(usual), force, frames: Frames::default() }
     }
 }
 
@@ -63,6 +77,7 @@ pub struct Kernel {
     pub events: Events,
     pub pages: PageStore,
     pub processes: ProcessMap,
+    pub sent: SentFunctions,
 }
 
 /// Keeps the programs loaded and attached. Nothing is pinned, so the kernel frees it all however
@@ -92,8 +107,12 @@ impl Kernel {
         }
         let signature_mask = pointer_auth::signature_mask();
         log::debug!("pointer authentication mask: {signature_mask:#018x}");
-        let mut bpf =
-            create_maps(settings, needs, types.offsets().map_err(unsupported)?, signature_mask)?;
+        let offsets = types.offsets().map_err(unsupported)?;
+        let seed = match settings.frames {
+            Frames::Native => 0,
+            _ => RandomState::new().hash_one(()) | 1,
+        };
+        let mut bpf = create_maps(settings, needs, offsets, signature_mask, seed)?;
         if let Some(cgroup) = cgroup {
             let map = bpf.map_mut("CGROUP").context("the BPF object has no cgroup map")?;
             CgroupArray::try_from(map)?.set(0, cgroup, 0)?;
@@ -139,6 +158,7 @@ impl Kernel {
             events: Events::start(RingBuf::try_from(take("RECORDS")?)?, queue_bytes, diagnostics)?,
             pages: PageStore::new(take("PAGES")?, take("ROWS")?)?,
             processes: ProcessMap::new(take("PROCESSES")?, settings.scope.is_listed())?,
+            sent: SentFunctions { buckets: MappedArray::new(take("SENT")?)?, seed },
             programs: Programs {
                 scratch: MappedArray::new(take("SCRATCH")?)?,
                 bpf,
@@ -163,6 +183,7 @@ fn create_maps(
     needs: Needs,
     offsets: Offsets,
     signature_mask: u64,
+    script_seed: u64,
 ) -> Result<Ebpf> {
     let count_error = |(path, error)| anyhow!("cannot read {path}: {error}");
     let possible_cpus = aya::util::nr_cpus().map_err(count_error)? as u32;
@@ -189,6 +210,7 @@ fn create_maps(
         samples_preemption: (needs.switches == Switches::All).into(),
         possible_cpus,
         every: needs.every,
+        script_seed,
         offsets,
     });
     EbpfLoader::new()
@@ -208,6 +230,8 @@ fn create_maps(
             "WAITING",
             if needs.switches == Switches::None { 1 } else { MAX_WAITING_THREADS },
         )
+        .map_max_entries("SENT", if script_seed == 0 { 1 } else { SENT_BUCKETS })
+        .map_max_entries("HINTS", HINT_SLOTS)
         .map_max_entries("PROBES", needs.probes.max(1))
         .map_max_entries("RECORDS", ring_bytes)
         .load(OBJECT)

@@ -16,6 +16,7 @@ mod perf;
 mod pointer_auth;
 mod process_map;
 mod scope;
+mod sent;
 mod snapshot;
 pub mod support;
 mod tracefs;
@@ -23,12 +24,13 @@ mod triggers;
 
 pub use attach::{Point, Reach, probe_type};
 pub use btf::KernelTypes;
-pub use load::{Kernel, Programs, Settings};
+pub use load::{Frames, Kernel, Programs, Settings};
 #[cfg(any(test, fuzzing, feature = "bench"))]
 pub use page_encoding::encode;
 pub use page_store::{MAX_TABLE_BYTES, MIN_TABLE_BYTES, PageStore};
 pub use perf::max_frequency;
-pub use process_map::ProcessMap;
+pub use process_map::{ProcessEntry, ProcessMap};
 pub use scope::{Scope, cgroup_mount};
+pub use sent::SentFunctions;
 pub use tracefs::Tracefs;
 pub use triggers::{Buffers, Counter, Needs, Pace, PerfEvent, Switches};

@@ -6,13 +6,24 @@ use anyhow::{Context as _, Result};
 use aya::maps::{HashMap, Map, MapData};
 use bytemuck::Zeroable as _;
 use parking_lot::Mutex;
-use sframe_common::mappings::{Mapping, Process};
+use sframe_common::{
+    mappings::{Mapping, Process},
+    script::Description,
+};
 
 use super::maps::Plain;
 
 const ANY: u64 = 0;
 const ONLY_IF_NEW: u64 = 1;
 const ONLY_IF_PRESENT: u64 = 2;
+
+/// What the walker is told of a process: see [`Process`].
+pub struct ProcessEntry<'a> {
+    pub stamp: u64,
+    pub version: u64,
+    pub runtime: Description,
+    pub mappings: &'a [Mapping],
+}
 
 #[derive(Clone)]
 pub struct ProcessMap {
@@ -53,10 +64,11 @@ impl ProcessMap {
         self.map.lock().keys().next().is_none()
     }
 
-    /// Gives the walker a process's mappings, sorted. Fails when it is gone or the map is full.
-    pub fn install(&self, pid: u32, stamp: u64, version: u64, mappings: &[Mapping]) -> bool {
-        let mut process =
-            Process { version, stamp, count: mappings.len() as u64, ..Process::zeroed() };
+    /// Fails when the process is gone or the map is full.
+    pub fn install(&self, pid: u32, entry: &ProcessEntry) -> bool {
+        let &ProcessEntry { stamp, version, runtime, mappings } = entry;
+        let count = mappings.len() as u64;
+        let mut process = Process { version, stamp, count, runtime, ..Process::zeroed() };
         process.mappings[..mappings.len()].copy_from_slice(mappings);
         let mode = if self.lists_scope { ONLY_IF_PRESENT } else { ANY };
         self.map.lock().insert(pid, Plain(process), mode).is_ok()
@@ -65,7 +77,8 @@ impl ProcessMap {
     /// Takes a process's mappings away, and leaves it in scope.
     pub fn clear(&self, pid: u32) {
         if self.lists_scope {
-            self.install(pid, 0, 0, &[]);
+            let runtime = Description::zeroed();
+            self.install(pid, &ProcessEntry { stamp: 0, version: 0, runtime, mappings: &[] });
         } else {
             self.remove(pid);
         }

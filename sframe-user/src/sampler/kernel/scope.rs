@@ -49,6 +49,18 @@ impl Scope {
         )
     }
 
+    /// Whether a process is now in a cgroup's scope. False for any other scope.
+    pub fn has_in_cgroup(&self, pid: u32) -> bool {
+        let Self::Cgroup(path) = self else { return false };
+        let is_below = || {
+            let ours = fs::read_link(descriptor_path(&open_cgroup(path).ok()?)).ok()?;
+            let listing = fs::read_to_string(format!("/proc/{pid}/cgroup")).ok()?;
+            let theirs = listing.lines().find_map(|line| line.strip_prefix("0::/"))?;
+            Some(cgroup_mount()?.join(theirs).starts_with(ours))
+        };
+        is_below() == Some(true)
+    }
+
     /// Whether the process map lists the scope, rather than only holding mappings.
     pub fn is_listed(&self) -> bool {
         self.code() == scope::PROCESSES

@@ -7,11 +7,16 @@ use aya::programs::Iter;
 use bytes::Bytes;
 use foldhash::HashMap;
 use sframe_common::{
-    record::{CHUNK_BYTES, MAX_COPY_BYTES, Origin, ThreadState, trigger},
+    record::{CHUNK_BYTES, MAX_COPY_BYTES, Origin, ThreadState, kind, trigger},
+    script::{self, BLOCK_BYTES, Block, Memory, Reading, reader},
     stop::WalkState,
 };
 
 use super::events::{ChunkPool, RawSample, StackCopy};
+use crate::sys::{
+    foreign,
+    patience::{self, Subject},
+};
 
 /// The usual limit on a stack's size.
 const MAX_HEIGHT: u64 = 8 << 20;
@@ -24,7 +29,7 @@ pub(super) fn take(
 ) -> Result<Vec<RawSample>> {
     let mut before = states(iterator)?;
     before.retain(|state| is_wanted(state.header.origin));
-    let copies: Vec<_> = before.iter().map(copy_stack).collect();
+    let copies: Vec<_> = before.iter().map(|it| (copy_stack(it), script_section(it))).collect();
     let is_still = |state: &ThreadState| state.header.trigger != trigger::RUNNING;
     let after: HashMap<u32, u64> = states(iterator)?
         .iter()
@@ -32,15 +37,15 @@ pub(super) fn take(
         .map(|state| (state.header.origin.tid, state.header.value))
         .collect();
 
-    let sample = |(state, copy): (&ThreadState, _)| {
+    let sample = |(state, (copy, script)): (&ThreadState, (_, Vec<u8>))| {
         let mut header = state.header;
         if is_still(state) && after.get(&header.origin.tid) == Some(&header.value) {
             let frames = state.kernel_frames.get(..header.kernel_frames.into()).unwrap_or_default();
-            return RawSample::new(
-                header,
-                Bytes::copy_from_slice(bytemuck::cast_slice(frames)),
-                copy,
-            );
+            if !script.is_empty() {
+                header.kind = kind::SCRIPTED_SAMPLE;
+            }
+            let frames = [bytemuck::cast_slice(frames), &script[..]].concat();
+            return RawSample::new(header, frames.into(), copy);
         }
         (header.trigger, header.status, header.kernel_frames) =
             (trigger::RUNNING, WalkState::COMPLETE, 0);
@@ -75,4 +80,29 @@ fn copy_stack(state: &ThreadState) -> Option<Box<StackCopy>> {
     };
     (handover.copy_end, handover.skipped, handover.code) = (sp.saturating_add(height), [0, 0], 0);
     Some(Box::new(StackCopy { handover, chunks: addresses.filter_map(read).collect() }))
+}
+
+struct ThreadMemory(u32);
+
+impl Memory for ThreadMemory {
+    fn load(&mut self, address: u64, bytes: u64, block: &mut Block) -> bool {
+        let into = &mut bytemuck::bytes_of_mut(block)[..bytes.min(BLOCK_BYTES) as usize];
+        foreign::read(self.0, address, into) == into.len()
+    }
+}
+
+/// As the kernel would have written it, which cannot read another task's memory. Or nothing.
+fn script_section(state: &ThreadState) -> Vec<u8> {
+    let (origin, subject) = (state.header.origin, state.script);
+    if subject.description.reader == reader::NONE || state.header.status != WalkState::HANDED_OVER {
+        return Vec::new();
+    }
+    let read = move || {
+        let mut reading = Reading { subject, ..bytemuck::Zeroable::zeroed() };
+        let mut entries = Box::new([bytemuck::Zeroable::zeroed(); script::MAX_ENTRIES]);
+        let section = script::read_all(&mut reading, &mut ThreadMemory(origin.tid), &mut entries);
+        let entries = &entries[..section.entries.into()];
+        [bytemuck::bytes_of(&section), bytemuck::cast_slice(entries)].concat()
+    };
+    patience::attempt(Subject::Process(origin.pid), read).unwrap_or_default()
 }

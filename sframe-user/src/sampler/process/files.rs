@@ -125,6 +125,12 @@ impl Files {
         file
     }
 
+    /// Whether a file of this name is open, and holds a runtime.
+    pub fn knows_runtime(&self, name: &FileName) -> bool {
+        let image = self.by_name.get(name).and_then(|(file, _)| file.image());
+        image.is_some_and(|image| image.runtime.is_some())
+    }
+
     pub fn vdso(&mut self, mapped: &Mapped) -> Arc<OpenFile> {
         let copy = |_: &Mapped, _: &[u32]| {
             let mut file = File::from(rustix::fs::memfd_create("vdso", MemfdFlags::CLOEXEC).ok()?);

@@ -4,12 +4,11 @@ use rustix::{
     io::Errno,
     process::{Pid, test_kill_process},
 };
-use sframe_common::mappings::Mapping;
 
 use super::procfs;
 use crate::{
     sampler::kernel::{
-        ProcessMap,
+        ProcessEntry, ProcessMap,
         events::{Change, Mapped, Stream},
     },
     sys::patience::{self, Subject},
@@ -27,7 +26,7 @@ pub trait Machine {
     // The walker's side: see `ProcessMap`.
     fn listed_pids(&self) -> Vec<u32>;
     fn is_listed(&self, pid: u32) -> bool;
-    fn install(&mut self, pid: u32, stamp: u64, version: u64, mappings: &[Mapping]) -> bool;
+    fn install(&mut self, pid: u32, entry: &ProcessEntry) -> bool;
     fn clear(&mut self, pid: u32);
 }
 
@@ -62,8 +61,8 @@ impl Machine for ThisMachine {
         self.processes.contains(pid)
     }
 
-    fn install(&mut self, pid: u32, stamp: u64, version: u64, mappings: &[Mapping]) -> bool {
-        self.processes.install(pid, stamp, version, mappings)
+    fn install(&mut self, pid: u32, entry: &ProcessEntry) -> bool {
+        self.processes.install(pid, entry)
     }
 
     fn clear(&mut self, pid: u32) {

@@ -1,15 +1,21 @@
 //! What lies behind a mapping.
 
 use std::{
+    ops::Range,
     path::PathBuf,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicU64, Ordering},
     },
 };
 
 use super::{DebugFiles, Generated};
-use crate::{sampler::kernel::loaded::LoadedCode, sys::file::Kept, tables::rows::Tables};
+use crate::{
+    runtimes::{self, Language, Runtime},
+    sampler::kernel::loaded::LoadedCode,
+    sys::{file::Kept, patience},
+    tables::rows::Tables,
+};
 
 /// A body of code under the name by which a process mapped it.
 pub struct Module {
@@ -42,6 +48,11 @@ pub enum Code {
     /// An address in no known mapping.
     Unknown,
     Kernel,
+    /// One function of a script, whose source file is the module's path. Frames have its lines.
+    Script {
+        language: &'static Language,
+        function: String,
+    },
 }
 
 /// The content of a file, shared by all its paths and processes.
@@ -50,11 +61,32 @@ pub struct Image {
     pub table: u32,
     pub tables: Tables,
     pub build_id: Option<Box<[u8]>>,
+    pub runtime: Option<Runtime>,
+    interpreter: OnceLock<Vec<Range<u64>>>,
 }
 
 impl Image {
     pub fn new(table: u32, tables: Tables) -> Self {
-        Self { table, build_id: tables.binary().build_id().map(Into::into), tables }
+        Self {
+            table,
+            build_id: tables.binary().build_id().map(Into::into),
+            runtime: runtimes::recognise(tables.binary()),
+            interpreter: OnceLock::new(),
+            tables,
+        }
+    }
+
+    /// All the code of the function that runs the runtime's frames.
+    pub fn interpreter(self: &Arc<Self>) -> &[Range<u64>] {
+        self.interpreter.get_or_init(|| {
+            let Some(main) = self.runtime.as_ref().map(|it| it.interpreter.clone()) else {
+                return Vec::new();
+            };
+            let (image, function) = (Arc::clone(self), main.clone());
+            let parts =
+                move || image.file().while_unchanged(|| Some(image.tables.parts_of(function)));
+            patience::attempt(self.file().subject(), parts).flatten().unwrap_or(vec![main])
+        })
     }
 
     pub fn file(&self) -> &Arc<Kept> {

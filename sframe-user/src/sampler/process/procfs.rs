@@ -79,7 +79,7 @@ pub fn enlist(roots: &[u32], map: &ProcessMap) -> Result<()> {
             }
         }
         let mut children: HashMap<u32, Vec<u32>> = HashMap::default();
-        for pid in numbered_entries("/proc").filter(|pid| *pid != std::process::id()) {
+        for pid in other_processes() {
             children.entry(status_field(pid, "PPid:").unwrap_or(0)).or_default().push(pid);
         }
         let mut parents: Vec<u32> = enlisted.iter().copied().collect();
@@ -93,6 +93,11 @@ pub fn enlist(roots: &[u32], map: &ProcessMap) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Every process but ours.
+pub fn other_processes() -> impl Iterator<Item = u32> {
+    numbered_entries("/proc").filter(|pid| *pid != std::process::id())
 }
 
 pub fn threads(pid: u32) -> impl Iterator<Item = u32> {

@@ -5,23 +5,24 @@ use sframe_common::{
     arch::HOST,
     frame::FrameWord,
     packed::PackedRule,
-    record::{CHUNK_BYTES, MAX_USER_FRAMES},
+    record::CHUNK_BYTES,
     step::ThreadReader,
     stop::{Stop, WalkState},
 };
 
 use crate::sampler::kernel::events::StackCopy;
 
-/// Appends the remaining frames. `rule_at` gives `None` where nothing is mapped.
+/// Appends the remaining frames and their SPs, up to `max_frames`. `rule_at` gives `None` where nothing is mapped.
 pub fn finish(
     copy: &StackCopy,
     signature_mask: u64,
-    frames: &mut Vec<FrameWord>,
+    max_frames: usize,
+    (frames, pointers): (&mut Vec<FrameWord>, &mut Vec<u64>),
     mut rule_at: impl FnMut(CodeAddress) -> Option<PackedRule>,
 ) -> Option<Stop> {
     let mut cursor = copy.handover.cursor;
     let mut target = CopiedThread { copy, signature_mask, ran_out: false };
-    while frames.len() < MAX_USER_FRAMES {
+    while frames.len() < max_frames {
         let Some(rule) = rule_at(cursor.lookup_address()) else {
             return Some(if cursor.is_interrupted() {
                 Stop::UnknownMapping
@@ -30,6 +31,7 @@ pub fn finish(
             });
         };
         target.ran_out = false;
+        pointers.push(cursor.sp);
         let (frame, status) = cursor.leave(&HOST, &rule, &mut target);
         frames.push(frame);
         match status {

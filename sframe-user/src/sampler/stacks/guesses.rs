@@ -74,7 +74,7 @@ impl Guesses {
     pub fn check(
         &mut self,
         header: &SampleHeader,
-        frames: &mut Vec<FrameWord>,
+        (frames, pointers): (&mut Vec<FrameWord>, &mut Vec<u64>),
         caller: CodeKind,
     ) -> bool {
         let process = (header.origin.pid, header.stamp);
@@ -94,6 +94,9 @@ impl Guesses {
                 if guess.bytes < Guess::MAX_BYTES { guess.bytes - call_bytes } else { guess.bytes };
             frames[0] = leaf.guessed(call_bytes, true);
             frames.insert(1, FrameWord::new(header.link.call(), 0).guessed(rest, false));
+            if let Some(&sp) = pointers.first() {
+                pointers.insert(1, sp.wrapping_add(call_bytes));
+            }
             if caller == CodeKind::File {
                 frames.truncate(2);
                 return true;

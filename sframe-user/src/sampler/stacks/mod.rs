@@ -8,6 +8,7 @@ mod oracle;
 mod pager;
 mod running;
 mod sample;
+mod scripts;
 mod sink;
 mod stats;
 #[cfg(test)]

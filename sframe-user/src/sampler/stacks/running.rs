@@ -15,18 +15,22 @@ use super::{
     Policy, Sink, Stats,
     delivery::Delivery,
     pager::Pager,
+    scripts::{Catalogue, Weaver},
     worker::{Shared, Worker},
 };
 use crate::{
     sampler::{
         kernel::{
-            self, Counter, Kernel, Needs, Point, ProcessMap, Programs, Reach, Scope, Settings,
-            events::Events,
+            self, Counter, Frames, Kernel, Needs, Point, ProcessMap, Programs, Reach, Scope,
+            Settings, events::Events,
         },
         process::{self, ThisMachine, Tracker},
     },
     sys::clock,
 };
+
+/// For the names and lines of script functions.
+const CATALOGUE_BYTES: usize = 64 << 20;
 
 pub struct Sampler {
     events: Events,
@@ -51,13 +55,21 @@ impl Sampler {
         policy: Policy,
         sink: impl Sink,
     ) -> Result<Self> {
-        let Kernel { programs, events, pages, processes } = Kernel::load(settings, needs)?;
+        let Kernel { programs, events, pages, processes, sent } = Kernel::load(settings, needs)?;
         if let Scope::Processes(roots) = &settings.scope {
             process::enlist(roots, &processes)?;
         }
         let stream = events.stream();
         let machine = ThisMachine { stream: stream.clone(), processes: processes.clone() };
-        let tracker = Tracker::new(settings.scope.clone(), machine);
+        let reads_runtimes = settings.frames != Frames::Native;
+        let mut tracker = Tracker::new(settings.scope.clone(), machine, reads_runtimes);
+        if reads_runtimes && !settings.scope.is_listed() {
+            let members = settings.scope.cgroup_members();
+            tracker
+                .describe_runtimes(members.unwrap_or_else(|| process::other_processes().collect()));
+        }
+        let allowed = needs.buffers.map_or(usize::MAX, |buffers| buffers.queue_bytes / 2);
+        let catalogue = Catalogue::new(sent, allowed.min(CATALOGUE_BYTES));
         let (rescued, mappings, known) =
             (tracker.files.rescued.clone(), events.delayed_mappings(), processes.clone());
         let is_everyone = matches!(settings.scope, Scope::All);
@@ -69,6 +81,7 @@ impl Sampler {
             stream,
             tracker,
             Pager::new(pages),
+            Weaver::new(catalogue, settings.frames),
             programs.signature_mask(),
             Delivery::new(policy, sink),
         );

@@ -17,6 +17,8 @@ pub struct Stats {
     pub finished_in_userspace: u64,
     pub frames: FrameCounts,
     pub kernel_frames: u64,
+    /// Not among `frames`.
+    pub script_frames: u64,
     pub stops: BTreeMap<&'static str, u64>,
     pub table_rows: u64,
     pub table_bytes: u64,
@@ -34,6 +36,7 @@ impl Stats {
     pub(super) fn count_sample(&mut self, sample: &Sample, stop: Option<Stop>, effort: &Effort) {
         self.frames.0.iter_mut().zip(effort.frames.0).for_each(|(total, more)| *total += more);
         self.kernel_frames += effort.kernel_frames;
+        self.script_frames += effort.script_frames;
         self.finished_in_userspace += u64::from(sample.finished_in_userspace);
         self.samples += 1;
         match stop {
@@ -55,10 +58,6 @@ impl FrameCounts {
     pub fn from(&self, source: Source) -> u64 {
         self.0[source as usize]
     }
-
-    pub fn total(&self) -> u64 {
-        self.0.iter().sum()
-    }
 }
 
 impl Serialize for FrameCounts {
@@ -72,4 +71,5 @@ impl Serialize for FrameCounts {
 pub struct Effort {
     pub frames: FrameCounts,
     pub kernel_frames: u64,
+    pub script_frames: u64,
 }

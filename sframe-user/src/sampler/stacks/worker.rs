@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use sframe_common::{
     frame::FrameWord,
     packed::PackedRule,
-    record::Origin,
+    record::{MAX_SCRIPTED_USER_FRAMES, MAX_USER_FRAMES, Origin},
     rule::Source,
     stop::{Stop, WalkState},
     time::Time,
@@ -22,6 +22,7 @@ use super::{
     finisher,
     guesses::{CodeKind, Guesses},
     pager::Pager,
+    scripts::Weaver,
     stats::Effort,
 };
 use crate::sampler::{
@@ -49,11 +50,14 @@ pub struct Worker<S> {
     cgroups: Cgroups,
     pager: Pager,
     guesses: Guesses,
+    weaver: Weaver,
     delivery: Delivery<S>,
     signature_mask: u64,
     kernel: KernelCode,
     unknown: Arc<Module>,
     user_frames: Vec<FrameWord>,
+    /// Their SPs, where a runtime was read.
+    pointers: Vec<u64>,
 }
 
 impl<S: Sink> Worker<S> {
@@ -61,6 +65,7 @@ impl<S: Sink> Worker<S> {
         stream: Stream,
         tracker: Tracker<ThisMachine>,
         pager: Pager,
+        weaver: Weaver,
         signature_mask: u64,
         delivery: Delivery<S>,
     ) -> Self {
@@ -70,11 +75,13 @@ impl<S: Sink> Worker<S> {
             cgroups: Cgroups::new(),
             pager,
             guesses: Guesses::default(),
+            weaver,
             delivery,
             signature_mask,
             kernel: KernelCode::new(),
             unknown: Module::new("[unknown]", Code::Unknown),
             user_frames: Vec::new(),
+            pointers: Vec::new(),
         }
     }
 
@@ -93,6 +100,7 @@ impl<S: Sink> Worker<S> {
                 self.pager.store.forget(&self.tracker.sweep(reached));
                 self.kernel.list_modules();
                 self.guesses.sweep(reached);
+                self.weaver.catalogue.age_if_due();
             }
             self.publish(&shared.stats);
             let is_idle = !self.stream.has_ended() && self.stream.fetch().0 == 0;
@@ -137,6 +145,7 @@ impl<S: Sink> Worker<S> {
             Event::Sample(raw) => self.sample(&raw),
             Event::Change { pid, change } => self.tracker.apply(pid, change),
             Event::Resumed(end) => self.delivery.end_wait(end),
+            Event::Excerpt(excerpt) => self.weaver.catalogue.take(excerpt),
             Event::KernelCode { extent, is_loaded } => self.kernel.change(extent, is_loaded),
             Event::LossBegan => {
                 log::debug!("process events were lost: checking all mappings");
@@ -156,6 +165,8 @@ impl<S: Sink> Worker<S> {
         let handed_over = header.status == WalkState::HANDED_OVER;
         self.user_frames.clear();
         self.user_frames.extend(raw.user_frames());
+        self.pointers.clear();
+        self.pointers.extend(raw.stack_pointers());
         let mut from_kernel = self.user_frames.len();
         let mut stop = header.status.stop();
         if handed_over || from_kernel > 0 {
@@ -179,7 +190,7 @@ impl<S: Sink> Worker<S> {
         if handed_over && matches!(stop, Some(Stop::UnknownMapping | Stop::BadReturnAddress)) {
             self.tracker.look_again(header.origin.pid);
         }
-        if handed_over || stop == Some(Stop::StaleMapping) {
+        if handed_over || matches!(stop, Some(Stop::StaleMapping | Stop::ScriptTooEarly)) {
             self.tracker.install(header.origin.pid);
         }
     }
@@ -194,7 +205,9 @@ impl<S: Sink> Worker<S> {
         for mapping in self.user_frames.iter().filter_map(|frame| space.find(frame.address())) {
             mapping.note_needed(now);
         }
-        let stop = finisher::finish(copy, self.signature_mask, &mut self.user_frames, |address| {
+        let limit = raw.script().map_or(MAX_USER_FRAMES, |_| MAX_SCRIPTED_USER_FRAMES);
+        let walked = (&mut self.user_frames, &mut self.pointers);
+        let stop = finisher::finish(copy, self.signature_mask, limit, walked, |address| {
             let mapping = space.find(address)?;
             mapping.note_needed(now);
             let (module, bias) = space.module(mapping, files, [origin.tid, origin.pid]);
@@ -220,7 +233,7 @@ impl<S: Sink> Worker<S> {
                 _ => CodeKind::File,
             }
         });
-        self.guesses.check(&raw.header, &mut self.user_frames, caller)
+        self.guesses.check(&raw.header, (&mut self.user_frames, &mut self.pointers), caller)
     }
 
     /// Passes the stack on, cut where the kernel used a mapping that was no longer there. The first
@@ -291,7 +304,16 @@ impl<S: Sink> Worker<S> {
                 break;
             }
         }
-        if stop.is_some() && frames.len() == usize::from(header.kernel_frames) {
+        let in_kernel = effort.kernel_frames as usize;
+        let native = &frames[in_kernel..];
+        if let Some(space) = space
+            && let Some(woven) =
+                self.weaver.weave(raw, (space, files), native, &self.pointers, stop)
+        {
+            frames.splice(in_kernel.., woven.frames);
+            (stop, effort.script_frames) = (woven.stop, woven.script_frames);
+        }
+        if stop.is_some() && frames.len() == in_kernel {
             frames.push(Frame { module: &self.unknown, address: 0 });
         }
 

@@ -1,4 +1,4 @@
-//! What only the inspection of a file needs: names of sections, and whether it is all there.
+//! What walking does not need of a file: names of sections and symbols, and whether it is all there.
 
 use std::ops::Range;
 
@@ -62,6 +62,13 @@ impl Binary {
                 ((it.st_shndx(endian), it.st_value(endian)), name_at(strings, it.st_name(endian)))
             })
         })
+    }
+
+    /// `.symtab` and its strings.
+    pub fn own_symbols(&self) -> Option<(&[elf::Sym64<object::Endianness>], &[u8])> {
+        let table =
+            self.section_table().symbols(self.endian, self.bytes(), elf::SHT_SYMTAB).ok()?;
+        Some((table.symbols(), self.strings(table.string_section().0 as u32)))
     }
 
     fn strings(&self, section: u32) -> &[u8] {

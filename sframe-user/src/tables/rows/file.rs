@@ -1,11 +1,21 @@
 //! A file's unwind tables, as the other stages ask them.
 
-use std::sync::OnceLock;
+use std::{ops::Range, sync::OnceLock};
 
-use sframe_common::page::PAGE_BYTES;
+use sframe_common::{page::PAGE_BYTES, rule::Source};
 
-use super::{Row, source::RuleSource as _, sources::Sources, trampolines};
+use super::{
+    Row,
+    code::{Flow, Reader},
+    source::RuleSource as _,
+    sources::Sources,
+    trampolines,
+};
 use crate::tables::{elf::Binary, pclntab};
+
+// These bound the search for a function's parts.
+const MAX_FUNCTION_BYTES: u64 = 1 << 20;
+const MAX_PARTS: usize = 64;
 
 /// A file's unwind tables. Opening is cheap, and each page costs only its own functions.
 pub struct Tables {
@@ -42,13 +52,56 @@ impl Tables {
 
     /// The start of the function that the tables have at `address`.
     pub fn function_start(&self, address: u64) -> Option<u64> {
+        self.function_at(address).map(|it| it.start)
+    }
+
+    /// A function, and the parts that a compiler has moved out of it. Its jumps lead to them, even
+    /// where no symbol does.
+    pub fn parts_of(&self, function: Range<u64>) -> Vec<Range<u64>> {
+        let Some(sources) = self.sources() else { return vec![function] };
+        let end = function.end.min(function.start.saturating_add(MAX_FUNCTION_BYTES));
+        let (mut reader, mut parts) =
+            (Reader::new(&self.binary, sources.arch), vec![function.clone()]);
+        let stubs =
+            [".plt", ".plt.sec", ".plt.got"].map(|name| self.binary.sections(name)).concat();
+        for (_, instruction) in reader.sweep(function.start).take_while(|(at, _)| *at < end) {
+            let (Flow::Jump(target) | Flow::Branch(target, _)) = instruction.flow else { continue };
+            if parts.len() < MAX_PARTS && !parts.iter().any(|part| part.contains(&target)) {
+                let is_tail_call = |it: &Range<u64>| instruction.flow == Flow::Jump(it.start);
+                let is_stub =
+                    |it: &Range<u64>| stubs.iter().any(|plt| plt.extent.address == it.start);
+                parts.extend(
+                    self.function_at(target).filter(|it| !is_tail_call(it) && !is_stub(it)),
+                );
+            }
+        }
+        parts
+    }
+
+    /// The kinds of table that the file has, each with its functions.
+    pub fn contents(&self) -> Vec<(Source, Vec<Range<u64>>)> {
+        let Some(sources) = self.sources() else { return Vec::new() };
+        let [sframe, eh_frame, go] = sources.stack();
+        let all = [
+            (Source::SFrame, sframe),
+            (Source::EhFrame, eh_frame),
+            (Source::GoPclntab, go),
+            (Source::DebugFrame, &sources.debug_frame),
+        ];
+        let all = all.map(|(kind, table)| (kind, table.bounds(&self.binary, &(0..u64::MAX))));
+        all.into_iter().filter(|(_, functions)| !functions.is_empty()).collect()
+    }
+
+    fn function_at(&self, address: u64) -> Option<Range<u64>> {
         let sources = self.sources()?;
         let window = address..address.checked_add(1)?;
         let function = sources.bounds(&self.binary, &window).next();
-        function
-            .or_else(|| sources.debug_frame.bounds(&self.binary, &window).pop())
-            .or(sources.root.code.iter().find(|root| root.contains(&address)).cloned())
-            .map(|it| it.start)
+        function.or_else(|| sources.debug_frame.bounds(&self.binary, &window).pop()).or(sources
+            .root
+            .code
+            .iter()
+            .find(|root| root.contains(&address))
+            .cloned())
     }
 
     /// False for the constants and headers that can share an executable segment with the code.

@@ -2,6 +2,7 @@
 
 mod demangle;
 mod dynamic;
+mod exports;
 mod functions;
 mod itanium;
 pub mod mini_debug_info;
@@ -10,5 +11,6 @@ pub mod sections;
 mod table;
 
 pub use demangle::{demangle, readable};
+pub use exports::Exports;
 pub use functions::FunctionNames;
 pub use table::{Symbols, alias_rank};

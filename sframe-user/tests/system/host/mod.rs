@@ -14,6 +14,7 @@ mod packages;
 mod privacy;
 mod privileges;
 mod push;
+mod python;
 mod readers;
 mod report;
 mod runtimes;

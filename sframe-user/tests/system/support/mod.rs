@@ -6,6 +6,7 @@ mod cgroup;
 mod container;
 mod process;
 mod profile;
+pub mod python;
 mod recorder;
 mod scratch;
 

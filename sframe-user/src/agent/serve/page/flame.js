@@ -6,7 +6,8 @@ const ROW_PIXELS = 18;
 const MIN_PIXELS = 1.5;
 const MIN_TEXT_PIXELS = 24;
 const CALLERS_IN_SIGHT = 3;
-const HINT = 'Click a frame to zoom. Keys: arrows move, Enter zooms, Esc resets. Kernel frames are blue.';
+const HINT = 'Click a frame to zoom. Keys: arrows move, Enter zooms, Esc resets. Kernel frames are blue, and script frames green.';
+const HUES = { kernel: 190, script: 100 };
 
 // FNV-1a. Chained from the root, it names a frame in the URL whatever the range and filters.
 function hash(text, seed = 0x811c9dc5) {
@@ -104,7 +105,7 @@ export class Flame {
     const className = `frame ${frame.kind}${frame.isMatch ? ' match' : ''}`;
     const node = element('div', { className, frame }, width >= MIN_TEXT_PIXELS ? frame.name : '');
     Object.assign(node.style, { left: `${left}px`, width: `${width}px`, top: `${frame.depth * ROW_PIXELS}px` });
-    node.style.setProperty('--hue', (frame.kind === 'kernel' ? 190 : 12) + (hash(frame.name) % 34));
+    node.style.setProperty('--hue', (HUES[frame.kind] ?? 12) + (hash(frame.name) % 34));
     this.drawn.set(frame, node);
     return node;
   }

@@ -6,7 +6,8 @@ use bytes::Bytes;
 use sframe_common::{
     address::{CodeAddress, ReturnAddress},
     frame::FrameWord,
-    record::{Resumed, SampleHeader},
+    record::{ExcerptHeader, Resumed, SampleHeader, kind},
+    script::{Entry, Section},
     time::Time,
 };
 
@@ -29,6 +30,7 @@ pub enum Event {
     },
     /// A thread that was sampled off its CPU is back on one.
     Resumed(Resumed),
+    Excerpt(Excerpt),
     /// BPF code has come into the kernel, or has left it.
     KernelCode {
         extent: LoadedCode,
@@ -85,6 +87,12 @@ impl FileName {
     }
 }
 
+/// A copy of one of the spans that name a script function.
+pub struct Excerpt {
+    pub header: ExcerptHeader,
+    pub bytes: Box<[u8]>,
+}
+
 pub struct RawSample {
     pub header: SampleHeader,
     pub(super) frames: Bytes,
@@ -106,8 +114,31 @@ impl RawSample {
         words.map(|(depth, pc)| if depth == 0 { CodeAddress(pc) } else { ReturnAddress(pc).call() })
     }
 
+    /// What the kernel has read of a runtime.
+    pub fn script(&self) -> Option<(Section, impl Iterator<Item = Entry>)> {
+        let rest = self.frames.get(usize::from(self.header.kernel_frames) * 8..);
+        let rest = rest.filter(|_| self.header.kind == kind::SCRIPTED_SAMPLE)?;
+        let (section, entries) = rest.as_chunks::<{ size_of::<Entry>() }>().0.split_first()?;
+        let section: Section = bytemuck::pod_read_unaligned(section);
+        let entries = entries.iter().take(section.entries.into());
+        Some((section, entries.map(|entry| bytemuck::pod_read_unaligned(entry))))
+    }
+
     pub fn user_frames(&self) -> impl Iterator<Item = FrameWord> {
-        self.words().skip(self.header.kernel_frames.into()).map(bytemuck::cast)
+        let (first, step) = self.user_words();
+        self.words().skip(first).step_by(step).map(bytemuck::cast)
+    }
+
+    /// Those of the user frames, if a runtime was read.
+    pub fn stack_pointers(&self) -> impl Iterator<Item = u64> {
+        let (first, step) = self.user_words();
+        self.words().skip(if step == 1 { usize::MAX } else { first + 1 }).step_by(step)
+    }
+
+    /// The first user frame's word, and the words a frame.
+    fn user_words(&self) -> (usize, usize) {
+        let first = usize::from(self.header.kernel_frames);
+        self.script().map_or((first, 1), |(it, _)| (first + 2 + 2 * usize::from(it.entries), 2))
     }
 
     fn words(&self) -> impl Iterator<Item = u64> {
@@ -122,6 +153,7 @@ impl Timed {
             Event::Sample(sample) => sample.header.origin.pid,
             Event::Change { pid, .. } => *pid,
             Event::Resumed(resumed) => resumed.origin.pid,
+            Event::Excerpt(excerpt) => excerpt.header.pid,
             Event::KernelCode { .. } | Event::LossBegan | Event::LossEnded => 0,
         }
     }
@@ -137,6 +169,7 @@ impl Timed {
                 Event::Change { change: Change::Mapped(mapped), .. } => {
                     128 + mapped.file.path.as_os_str().len()
                 }
+                Event::Excerpt(excerpt) => excerpt.bytes.len(),
                 _ => 128,
             }
     }

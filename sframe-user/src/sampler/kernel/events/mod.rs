@@ -38,7 +38,7 @@ use rings::KernelRings;
 
 pub use self::drainer::hurry_this_thread;
 pub use copy::{ChunkPool, StackCopy};
-pub use event::{Change, Event, FileName, Mapped, RawSample, c_text};
+pub use event::{Change, Event, Excerpt, FileName, Mapped, RawSample, c_text};
 pub use stream::Stream;
 #[cfg(any(test, fuzzing))]
 pub use {records::Assembler, sideband::parse as parse_sideband};

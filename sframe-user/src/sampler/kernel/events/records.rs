@@ -5,9 +5,11 @@ use std::{mem::offset_of, time::Duration};
 use bytemuck::Pod;
 use bytes::BytesMut;
 use foldhash::HashMap;
-use sframe_common::record::{CHUNK_BYTES, Chunk, Handover, Origin, Resumed, SampleHeader, kind};
+use sframe_common::record::{
+    CHUNK_BYTES, Chunk, ExcerptHeader, Handover, Origin, Resumed, SampleHeader, kind,
+};
 
-use super::{ChunkPool, RawSample, StackCopy};
+use super::{ChunkPool, Excerpt, RawSample, StackCopy};
 
 /// A copy whose sample has not come after this long is of a lost sample.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -42,6 +44,11 @@ pub fn resumed(record: &[u8]) -> Option<Resumed> {
     record.first().filter(|first| **first == kind::RESUMED).and_then(|_| read(record, 0))
 }
 
+pub fn excerpt(record: &[u8]) -> Option<Excerpt> {
+    let header = record.first().filter(|it| **it == kind::EXCERPT).and_then(|_| read(record, 0))?;
+    Some(Excerpt { header, bytes: record[size_of::<ExcerptHeader>()..].into() })
+}
+
 /// The process whose stack a record is a piece of, if it is one.
 pub fn pid(record: &[u8]) -> Option<u32> {
     let origin = read::<Origin>(record, offset_of!(Chunk, origin))?;
@@ -52,7 +59,7 @@ impl Assembler {
     /// Gives a sample once its last record is in. Chunks are dropped unless `keep_chunks`.
     pub fn add(&mut self, record: &[u8], keep_chunks: bool) -> Option<RawSample> {
         match *record.first()? {
-            kind::SAMPLE => return self.sample(record),
+            kind::SAMPLE | kind::SCRIPTED_SAMPLE => return self.sample(record),
             kind::CHUNK => {
                 let bytes = record.get(offset_of!(Chunk, bytes)..)?.first_chunk::<CHUNK_BYTES>()?;
                 let origin: Origin = read(record, offset_of!(Chunk, origin))?;

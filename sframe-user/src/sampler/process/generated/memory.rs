@@ -1,8 +1,8 @@
 //! Reads a running process's code. It can hang: see [`crate::sys::patience`].
 
-use std::ffi::c_void;
-
 use foldhash::HashMap;
+
+use crate::sys::foreign;
 
 /// No read crosses a page, so each succeeds or fails as a whole.
 const PIECE_BYTES: usize = 1024;
@@ -44,9 +44,5 @@ impl CodeReader {
 
 fn read_piece(tid: u32, start: u64) -> Option<Box<[u8; PIECE_BYTES]>> {
     let mut piece = Box::new([0; PIECE_BYTES]);
-    let span = |start: *mut c_void| libc::iovec { iov_base: start, iov_len: PIECE_BYTES };
-    let (ours, theirs) = (span(piece.as_mut_ptr().cast()), span(start as *mut c_void));
-    // SAFETY: the kernel writes only to `piece`, and checks the other process's address.
-    let read = unsafe { libc::process_vm_readv(tid as i32, &ours, 1, &theirs, 1, 0) };
-    (read == PIECE_BYTES as isize).then_some(piece)
+    (foreign::read(tid, start, &mut *piece) == PIECE_BYTES).then_some(piece)
 }

@@ -16,8 +16,8 @@ use sframe_common::{
     time::Time,
 };
 
-use super::{Code, Files, Generated, Module, files::OpenFile};
-use crate::{sampler::kernel::events::Mapped, sys::clock};
+use super::{Code, Files, Generated, Image, Module, files::OpenFile};
+use crate::{runtimes, sampler::kernel::events::Mapped, sys::clock};
 
 pub struct Space {
     pub name: Box<[u8]>,
@@ -186,6 +186,23 @@ impl Space {
         }
     }
 
+    /// The runtime among the files that are open, and its bias. The program's own comes before a
+    /// library's, as its symbols do.
+    pub fn runtime(&self) -> Option<(&Arc<Image>, u64)> {
+        self.mappings.iter().find_map(|mapping| mapping.region.runtime())
+    }
+
+    /// Opens the files that are likely to hold one: the program's, and those with telling names.
+    pub fn look_for_runtime(&self, files: &mut Files, pid: u32) {
+        let of_files = self.mappings.iter().filter(|it| it.region.mapped.file.inode != 0);
+        for (index, mapping) in of_files.enumerate() {
+            let mapped = &mapping.region.mapped;
+            if index == 0 || runtimes::is_likely_in(&mapped.file.path) {
+                self.module(mapping, files, [mapped.tid, pid]);
+            }
+        }
+    }
+
     /// The mappings that the kernel should have, and the latest version that any of them needs.
     pub fn for_kernel(&self) -> (Vec<mappings::Mapping>, u64) {
         let mut known: Vec<_> = self
@@ -289,6 +306,12 @@ impl Region {
         let region = Self::new(mapped);
         region.backing.get_or_init(|| region.open(files, &[region.mapped.tid, pid, parent]));
         region
+    }
+
+    pub fn runtime(&self) -> Option<(&Arc<Image>, u64)> {
+        let Backing::Module { module, bias, .. } = self.backing.get()? else { return None };
+        let Code::File(image) = &module.code else { return None };
+        image.runtime.is_some().then_some((image, *bias))
     }
 
     /// An inode number can be reused, but not while we hold its file open.

@@ -3,14 +3,16 @@
 
 use std::time::Duration;
 
-use foldhash::HashMap;
-use sframe_common::{address::CodeAddress, record::SampleHeader, time::Time};
+use bytemuck::Zeroable as _;
+use foldhash::{HashMap, HashSet};
+use sframe_common::{address::CodeAddress, record::SampleHeader, script::Description, time::Time};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Files, Mapping, Space, machine::Machine, space::Region};
 use crate::{
+    runtimes,
     sampler::kernel::{
-        Scope,
+        ProcessEntry, Scope,
         events::{Change, Mapped},
     },
     sys::clock,
@@ -21,6 +23,7 @@ const REREAD_PERIOD: Duration = Duration::from_secs(1);
 /// Nothing reports an unmapping. So with this many mappings, and again whenever they have doubled,
 /// a process's are compared with `/proc`. One that is not known to be in scope is forgotten.
 const MANY_MAPPINGS: usize = 1024;
+const MAX_WARNINGS: usize = 100;
 
 pub struct Tracker<M> {
     pub files: Files,
@@ -31,6 +34,9 @@ pub struct Tracker<M> {
     version: u64,
     /// While events are being lost, we learn of no code, and trust only what `/proc` confirms.
     is_losing: bool,
+    reads_runtimes: bool,
+    /// The titles of the runtimes that we have said we cannot read.
+    unread: HashSet<String>,
 }
 
 struct Process {
@@ -73,12 +79,31 @@ impl Process {
 }
 
 impl<M: Machine> Tracker<M> {
-    pub fn new(scope: Scope, machine: M) -> Self {
-        let processes = HashMap::default();
-        let mut tracker =
-            Self { files: Files::new(), processes, scope, machine, version: 0, is_losing: false };
+    pub fn new(scope: Scope, machine: M, reads_runtimes: bool) -> Self {
+        let (files, processes, unread) = (Files::new(), HashMap::default(), HashSet::default());
+        let mut tracker = Self {
+            files,
+            processes,
+            scope,
+            machine,
+            version: 0,
+            is_losing: false,
+            reads_runtimes,
+            unread,
+        };
         tracker.read_listed();
         tracker
+    }
+
+    /// Describes the runtimes of processes that began before we did. A first sample would be too
+    /// late for that: script frames are not on the stack that it copies.
+    pub fn describe_runtimes(&mut self, pids: impl IntoIterator<Item = u32>) {
+        for pid in pids {
+            self.read(pid);
+            if self.processes.get(&pid).is_some_and(|it| it.space.runtime().is_none()) {
+                self.processes.remove(&pid);
+            }
+        }
     }
 
     pub fn apply(&mut self, pid: u32, change: Change) {
@@ -137,16 +162,22 @@ impl<M: Machine> Tracker<M> {
 
     fn map(&mut self, pid: u32, mapped: Mapped) {
         let Some(process) = self.processes.get_mut(&pid) else { return };
+        let may_be_runtime =
+            || runtimes::is_likely_in(&mapped.file.path) || self.files.knows_runtime(&mapped.file);
+        if !process.in_scope && self.reads_runtimes && may_be_runtime() {
+            process.in_scope = self.scope.has_in_cgroup(pid);
+        }
         let region = match process.in_scope {
             true => Region::opened(mapped, &mut self.files, pid, process.space.parent),
             false => Region::new(mapped),
         };
         process.space.expect_generated(&region, pid);
+        let is_runtime = region.runtime().is_some();
         let has_displaced = process.space.map(region, self.version + 1, false);
         if process.space.mapping_count() > process.max_mappings {
             self.drop_unmapped(pid);
         }
-        if has_displaced {
+        if has_displaced || is_runtime {
             self.install(pid);
         }
     }
@@ -241,6 +272,12 @@ impl<M: Machine> Tracker<M> {
                 process.space.map(Region::new(mapped), self.version + 1, true);
             }
         }
+        if self.reads_runtimes {
+            process.space.look_for_runtime(&mut self.files, pid);
+            if process.space.runtime().is_some() {
+                self.install(pid);
+            }
+        }
     }
 
     /// Readies the space of a sample that has user frames.
@@ -293,18 +330,33 @@ impl<M: Machine> Tracker<M> {
         self.version + 1
     }
 
-    /// Brings the kernel's mappings of a sampled process up to date.
+    /// Brings the kernel's entry for a process up to date. Until it has been sampled, that is only
+    /// the description of its runtime.
     pub fn install(&mut self, pid: u32) {
-        let Some(process @ &mut Process { stamp: Some(stamp), .. }) = self.processes.get_mut(&pid)
-        else {
-            return;
+        let Some(process) = self.processes.get_mut(&pid) else { return };
+        let found = process.space.runtime().filter(|_| self.reads_runtimes);
+        let runtime = found.and_then(|(image, bias)| {
+            let runtime = image.runtime.as_ref()?;
+            if let Err(why) = &runtime.reader
+                && self.unread.len() < MAX_WARNINGS
+                && self.unread.insert(runtime.title.clone())
+            {
+                log::warn!("{} gets native frames only: {why}", runtime.title);
+            }
+            runtime.describe(image.table, bias)
+        });
+        let (stamp, (mappings, since_version)) = match process.stamp {
+            Some(stamp) => (stamp, process.space.for_kernel()),
+            None if runtime.is_some() => Default::default(),
+            None => return,
         };
-        let (mappings, since_version) = process.space.for_kernel();
-        let hash = xxh3_64_with_seed(bytemuck::cast_slice(&mappings), since_version);
+        let runtime = runtime.unwrap_or(Description::zeroed());
+        let seed = xxh3_64_with_seed(bytemuck::bytes_of(&runtime), since_version);
+        let hash = xxh3_64_with_seed(bytemuck::cast_slice(&mappings), seed) ^ stamp;
         if process.installed != Some(hash) || since_version > self.version {
             self.version += 1;
-            process.installed =
-                self.machine.install(pid, stamp, self.version, &mappings).then_some(hash);
+            let entry = ProcessEntry { stamp, version: self.version, runtime, mappings: &mappings };
+            process.installed = self.machine.install(pid, &entry).then_some(hash);
         }
     }
 

@@ -9,7 +9,7 @@ use sframe_common::{
     time::Time,
 };
 
-use super::{Change, Machine, Mapped, Scope, Tracker};
+use super::{Change, Machine, Mapped, ProcessEntry, Scope, Tracker};
 use crate::{
     sampler::process::space::tests::{SLOT_BYTES, mapped},
     sys::clock,
@@ -145,8 +145,8 @@ impl Machine for Simulation {
         self.walker.contains_key(&pid)
     }
 
-    fn install(&mut self, pid: u32, stamp: u64, version: u64, mappings: &[Mapping]) -> bool {
-        self.walker.insert(pid, (stamp, version, mappings.to_vec()));
+    fn install(&mut self, pid: u32, entry: &ProcessEntry) -> bool {
+        self.walker.insert(pid, (entry.stamp, entry.version, entry.mappings.to_vec()));
         true
     }
 
@@ -196,7 +196,7 @@ fn follow(tracker: &mut Tracker<Simulation>, count: usize) -> Vec<Outcome> {
 
 /// The walker has the first process's file in slot 1.
 fn warm_tracker() -> Tracker<Simulation> {
-    let mut tracker = Tracker::new(Scope::All, Simulation::default());
+    let mut tracker = Tracker::new(Scope::All, Simulation::default(), false);
     tracker.machine.exec(FIRST_PID);
     tracker.machine.map(FIRST_PID, 1);
     tracker.machine.sample(FIRST_PID, 1);

@@ -143,6 +143,9 @@ impl<R: Rings> Queue<R> {
             let waiting = self.backlog.bytes.load(Relaxed) + self.assembler.chunk_bytes();
             let timed = if let Some(resumed) = records::resumed(&record) {
                 Timed { time: resumed.origin.time, event: Event::Resumed(resumed) }
+            } else if let Some(excerpt) = records::excerpt(&record) {
+                // A sample on another CPU can rely on it, and yet have begun earlier.
+                Timed { time: Time::ZERO, event: Event::Excerpt(excerpt) }
             } else {
                 let keeps_chunks = records::pid(&record)
                     .is_some_and(|pid| self.fairness.admits_copy(pid, waiting));

@@ -1,0 +1,69 @@
+//! Script frames, as a record holds them.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::stop::WalkState;
+
+/// Of one stack, anchors included.
+pub const MAX_ENTRIES: usize = 2048;
+
+/// Heads a sample's entries, which go from the leaf to the root.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Section {
+    /// These two are the description's, which may have been that of the program before an exec.
+    pub code: u64,
+    pub table: u32,
+    pub entries: u16,
+    pub status: WalkState,
+    pub unused: u8,
+}
+
+/// A script frame, or an anchor: an address in the native frame that runs those since the last one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Entry {
+    tagged_address: u64,
+    /// Tells the functions apart that have had one address.
+    pub guard: u32,
+    /// Where in the function the frame is, in its runtime's terms.
+    pub position: i32,
+}
+
+const ANCHOR: u64 = 1 << 63;
+
+impl Entry {
+    /// `identity` is the address of what the runtime keeps of the function.
+    #[inline(always)]
+    pub const fn frame(identity: u64, guard: u32, position: i32) -> Self {
+        Self { tagged_address: identity & !ANCHOR, guard, position }
+    }
+
+    #[inline(always)]
+    pub const fn anchor(address: u64) -> Self {
+        Self { tagged_address: address | ANCHOR, guard: 0, position: 0 }
+    }
+
+    #[inline(always)]
+    pub const fn is_anchor(self) -> bool {
+        self.tagged_address & ANCHOR != 0
+    }
+
+    #[inline(always)]
+    pub const fn address(self) -> u64 {
+        self.tagged_address & !ANCHOR
+    }
+
+    /// Stands for the frame's function among all processes. Never 0.
+    #[inline(always)]
+    pub const fn key(self, process: u64) -> u64 {
+        mix(mix(process, self.tagged_address), self.guard as u64) | 1
+    }
+}
+
+/// A hash that BPF can afford on each frame.
+#[inline(always)]
+pub const fn mix(hash: u64, word: u64) -> u64 {
+    let product = (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    product ^ product >> 32
+}

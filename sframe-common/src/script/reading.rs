@@ -1,0 +1,84 @@
+//! The state of reading one thread's script frames.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::{
+    entry::{Entry, MAX_ENTRIES, Section, mix},
+    memory::Block,
+};
+use crate::stop::{Stop, WalkState};
+
+/// How to read the runtime in one file, at the place where a process has that file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Description {
+    /// One of [`reader`](super::reader).
+    pub reader: u32,
+    /// The number of the file's table.
+    pub table: u32,
+    /// An address in the file's code.
+    pub code: u64,
+    /// The reader's own.
+    pub detail: [u64; 12],
+}
+
+/// The thread whose frames are read.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Subject {
+    pub description: Description,
+    pub thread_pointer: u64,
+    /// Not 0 if `thread_pointer` may be outdated, and the process has no other thread.
+    pub is_alone: u64,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Reading {
+    pub subject: Subject,
+    /// What the reader left here for this thread last time, or 0. It must not be trusted.
+    pub hint: u64,
+    /// The number of entries so far. A reader may take some back.
+    pub count: u64,
+    /// The reader's own. Only the first word is reset, to 0.
+    pub cursor: [u64; 24],
+    pub blocks: [Block; 2],
+}
+
+pub enum Outcome {
+    Nothing,
+    Found(Entry),
+    End(WalkState),
+}
+
+impl Reading {
+    #[inline(always)]
+    pub fn begin(&mut self, hint: u64) {
+        (self.hint, self.count, self.cursor[0]) = (hint, 0, 0);
+    }
+
+    /// Counts one more entry, and gives its index.
+    #[inline(always)]
+    pub fn next_index(&mut self) -> Result<usize, Stop> {
+        let index = self.count as usize;
+        if index >= MAX_ENTRIES {
+            return Err(Stop::TooDeep);
+        }
+        self.count += 1;
+        Ok(index)
+    }
+
+    #[inline(always)]
+    pub fn section(&self, status: WalkState) -> Section {
+        let Description { code, table, .. } = self.subject.description;
+        Section { code, table, entries: self.count as u16, status, unused: 0 }
+    }
+}
+
+impl Section {
+    /// What [`Entry::key`] needs. With a secret `seed`, no program can claim another's keys.
+    #[inline(always)]
+    pub const fn process(seed: u64, pid: u32, stamp: u64, table: u32) -> u64 {
+        mix(mix(seed, stamp), (pid as u64) << 32 | table as u64)
+    }
+}

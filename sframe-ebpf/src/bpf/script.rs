@@ -1,0 +1,181 @@
+//! Reads a runtime's frames, and sends what names each function when it is first met.
+
+use core::mem::offset_of;
+
+use aya_ebpf::{
+    bindings::{BPF_RB_AVAIL_DATA, BPF_RB_NO_WAKEUP},
+    helpers::{bpf_ringbuf_output, generated::bpf_probe_read_user},
+};
+use sframe_common::{
+    arch::{HOST, Machine},
+    mappings::Process,
+    opaque,
+    record::{
+        EXCERPT_BYTES, ExcerptHeader, HINT_SLOTS, MAX_KERNEL_FRAMES, MAX_SCRIPTED_USER_FRAMES,
+        kind, sent_bucket,
+    },
+    scratch::{Scratch, Script},
+    script::{self, BLOCK_BYTES, Block, Entry, Memory, Outcome, Section, Subject, mix, reader},
+    stop::{Stop, WalkState},
+};
+
+use super::{
+    maps::{HINTS, RECORDS, SENT, as_loaded, config},
+    task::Task,
+    walk::{Flow, repeat},
+};
+
+/// Bounds the time that one sample spends on new functions. The others' turn comes with the next.
+const EXCERPT_BYTES_A_SAMPLE: i64 = 512 << 10;
+
+const _: () = assert!(
+    offset_of!(Script, excerpt_bytes) == offset_of!(Script, excerpt) + size_of::<ExcerptHeader>()
+);
+
+struct UserMemory;
+
+impl Memory for UserMemory {
+    #[inline(always)]
+    fn load(&mut self, address: u64, bytes: u64, block: &mut Block) -> bool {
+        let bytes = opaque(bytes.wrapping_sub(1)) % BLOCK_BYTES + 1;
+        // SAFETY: the block has that much room, and the helper checks the address.
+        unsafe { bpf_probe_read_user(block.0.as_mut_ptr().cast(), bytes as u32, address as _) == 0 }
+    }
+}
+
+#[inline(always)]
+pub fn has_runtime(process: &Process) -> bool {
+    config!(script_seed) != 0 && as_loaded(&process.runtime.reader) != reader::NONE
+}
+
+#[inline(always)]
+pub fn describe(task: Task, process: &Process, subject: &mut Subject) {
+    subject.description = process.runtime;
+    // The map reuses a replaced element at once, perhaps for another process.
+    if as_loaded(&process.runtime.table) != as_loaded(&subject.description.table) {
+        subject.description.reader = reader::NONE;
+    }
+    subject.thread_pointer = task.thread_pointer();
+    // There a program sets its own thread pointer, and the kernel learns it at the next switch.
+    subject.is_alone = (HOST.machine == Machine::Aarch64 && task.live_threads() == Some(1)).into();
+}
+
+/// Appends a section and its entries to the kernel's frames, and has the walk keep each SP.
+#[inline(never)]
+pub fn add_entries(scratch: &mut Scratch) {
+    let (header, script) = (&mut scratch.header, &mut scratch.script);
+    let table = script.reading.subject.description.table;
+    script.process = Section::process(config!(script_seed), header.origin.pid, header.stamp, table);
+    (script.excerpt.kind, script.excerpt.pid) = (kind::EXCERPT.into(), header.origin.pid);
+    (script.allowance, script.status) =
+        (EXCERPT_BYTES_A_SAMPLE, WalkState::stopped(Stop::BadScriptFrame));
+    header.kind = kind::SCRIPTED_SAMPLE;
+
+    let thread = mix(script.process, header.origin.tid.into());
+    let Some(slot) = HINTS.get_ptr_mut(thread as u32 % HINT_SLOTS) else { return };
+    // SAFETY: another CPU may write meanwhile, but then the two words do not agree.
+    let [hint, check] = unsafe { slot.read_volatile() };
+    script.reading.begin(if hint ^ thread == check { hint } else { 0 });
+    let mut state = &mut *scratch;
+    repeat(script::MAX_STEPS, take_step, &mut state);
+    let script = &scratch.script;
+    if script.reading.hint != hint {
+        // SAFETY: as above.
+        unsafe { slot.write_volatile([script.reading.hint, script.reading.hint ^ thread]) };
+    }
+
+    let (section, count) = (script.reading.section(script.status), script.reading.count);
+    put(scratch, 0, bytemuck::must_cast(section));
+    scratch.frame_count += 2 * (1 + count);
+    scratch.frame_limit = scratch.frame_count + 2 * MAX_SCRIPTED_USER_FRAMES as u64;
+    scratch.slots_a_frame = 2;
+}
+
+/// Index 0 is the section's.
+#[inline(always)]
+fn put(scratch: &mut Scratch, index: usize, words: [u64; 2]) {
+    let first = usize::from(scratch.header.kernel_frames) % (MAX_KERNEL_FRAMES + 1);
+    let slot = opaque((first + 2 * index) as u64) as usize;
+    if slot <= scratch.frames.len() - 2 {
+        [scratch.frames[slot], scratch.frames[slot + 1]] = words;
+    }
+}
+
+extern "C" fn take_step(_index: u64, scratch: &mut &mut Scratch) -> Flow {
+    let script = &mut scratch.script;
+    let status = match script::step(&mut script.reading, &mut UserMemory) {
+        Outcome::Nothing => return Flow::Continue,
+        Outcome::End(status) => status,
+        Outcome::Found(entry) => match script.reading.next_index() {
+            Ok(index) => {
+                put(scratch, 1 + index, bytemuck::must_cast(entry));
+                announce(scratch, entry);
+                return Flow::Continue;
+            }
+            Err(stop) => WalkState::stopped(stop),
+        },
+    };
+    script.status = status;
+    Flow::Break
+}
+
+/// A function counts as sent only once all of it is in the ring buffer.
+#[inline(always)]
+fn announce(scratch: &mut &mut Scratch, entry: Entry) {
+    if entry.is_anchor() {
+        return;
+    }
+    let key = entry.key(scratch.script.process);
+    let Some(bucket) = SENT.get_ptr_mut(sent_bucket(key)) else { return };
+    // SAFETY: others may write meanwhile, which at worst has a function sent twice.
+    let bucket = unsafe { &mut *bucket };
+    if bucket.contains(&key) || scratch.script.allowance <= 0 {
+        return;
+    }
+    (scratch.script.excerpt.key, scratch.script.identity) = (key, entry.address());
+    repeat(script::MAX_SPANS, send_excerpt, scratch);
+    if as_loaded(&scratch.script.identity) != 0 {
+        // The time picks the victim, so that two functions do not keep evicting each other.
+        bucket[(scratch.header.origin.time.nanos >> 10) as usize % bucket.len()] = key;
+    }
+}
+
+extern "C" fn send_excerpt(index: u64, scratch: &mut &mut Scratch) -> Flow {
+    let script = &mut scratch.script;
+    // Userspace looks elsewhere for what cannot be read here.
+    let Some(span) = script::span(&mut script.reading, &mut UserMemory, script.identity, index)
+    else {
+        return Flow::Continue;
+    };
+    if span.bytes == 0 {
+        return Flow::Break;
+    }
+    let has_room = RECORDS.query(BPF_RB_AVAIL_DATA.into()) <= config!(copy_budget);
+    (script.excerpt.address, script.allowance) = (span.address, script.allowance - 64);
+    // Bounded anew after each call: 6.1's verifier forgets the bounds of a value spilled across one.
+    let bytes = || opaque(as_loaded(&span.bytes)).min(EXCERPT_BYTES as u64);
+    let copy = script.excerpt_bytes.as_mut_ptr().cast();
+    // SAFETY: the buffer has that much room, and the helper checks the address.
+    if unsafe { bpf_probe_read_user(copy, bytes() as u32, span.address as _) } != 0 {
+        return Flow::Continue;
+    }
+    script.allowance -= bytes() as i64;
+    let record = core::ptr::from_mut(script).wrapping_byte_add(offset_of!(Script, excerpt));
+    // SAFETY: the header is followed by at least that many bytes.
+    let is_sent = has_room
+        && unsafe {
+            let (ring, bytes) = (&raw const RECORDS, size_of::<ExcerptHeader>() as u64 + bytes());
+            bpf_ringbuf_output(
+                ring.cast_mut().cast(),
+                record.cast(),
+                bytes,
+                BPF_RB_NO_WAKEUP.into(),
+            )
+        } == 0;
+    if !is_sent {
+        (script.identity, script.allowance) = (0, 0);
+        return Flow::Break;
+    }
+    scratch.unchecked_bytes += bytes();
+    Flow::Continue
+}
