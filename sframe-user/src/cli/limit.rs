@@ -20,6 +20,7 @@ impl MemoryLimit {
             are_samples_rare: false,
             max_ring_bytes: self.0 / 16,
             queue_bytes: (self.0 / 8) as usize,
+            script_bytes: (self.0 / 16) as usize,
         }
     }
 }

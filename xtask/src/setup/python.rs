@@ -53,6 +53,8 @@ pub fn for_guest(arch: Arch) -> Result<PathBuf> {
         &["python3.11-minimal", "libpython3.11-minimal", "libexpat1", "zlib1g"];
     cache::get(&format!("python-debian-{}", arch.name), |folder| {
         Archive::open(arch)?.unpack(PACKAGES, folder)?;
+        // A link to a place outside.
+        fs::remove_file(folder.join("usr/lib/python3.11/sitecustomize.py"))?;
         fs::remove_dir_all(folder.join("usr/share")).context("cannot remove the documents")
     })
 }

@@ -134,14 +134,14 @@ enum Links {
     Follow,
 }
 
-/// Appends a folder, less its hidden files, to `output` as a cpio archive, and removes the folder.
+/// Appends a folder, less what builds have left, to `output` as a cpio archive, and removes it.
 fn pack(folder: &Path, links: Links, output: File) -> Result<()> {
     let (mut find, mut cpio) = (shell::step("find"), shell::step("cpio"));
     if let Links::Follow = links {
         find.arg("-L");
         cpio.arg("--dereference");
     }
-    find.args([".", "-name", ".?*", "-prune", "-o", "-print0"]).current_dir(folder);
+    find.args([".", "-name", ".work", "-prune", "-o", "-print0"]).current_dir(folder);
     cpio.args(["--create", "--format=newc", "--null", "--owner=0:0", "--quiet"]);
     let names = find.read()?;
     let mut cpio = cpio.current_dir(folder).stdin(Stdio::piped()).stdout(output).spawn()?;

@@ -37,16 +37,17 @@ impl Budget {
             are_samples_rare: true,
             max_ring_bytes: self.limit / 24,
             queue_bytes: (self.limit / 8) as usize,
+            script_bytes: (self.limit / 24) as usize,
         }
     }
 
     /// What is read from files gets what the other shares leave.
     pub(super) fn limit_reservations(self) {
-        let Buffers { max_ring_bytes, queue_bytes, .. } = self.buffers();
+        let Buffers { max_ring_bytes, queue_bytes, script_bytes, .. } = self.buffers();
         let maps = u64::from(self.table_bytes) + max_ring_bytes;
         // Stacks are held twice while an interval is added up and written.
         let profiles = 2 * self.room().bytes + self.store_bytes();
-        let others = BASE_BYTES + maps + queue_bytes as u64 + profiles;
+        let others = BASE_BYTES + maps + (queue_bytes + script_bytes) as u64 + profiles;
         memory::allow(self.limit.saturating_sub(others));
     }
 

@@ -96,4 +96,6 @@ pub struct Buffers {
     pub are_samples_rare: bool,
     pub max_ring_bytes: u64,
     pub queue_bytes: usize,
+    /// For the names and lines of script functions.
+    pub script_bytes: usize,
 }

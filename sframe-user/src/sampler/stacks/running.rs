@@ -68,7 +68,7 @@ impl Sampler {
             tracker
                 .describe_runtimes(members.unwrap_or_else(|| process::other_processes().collect()));
         }
-        let allowed = needs.buffers.map_or(usize::MAX, |buffers| buffers.queue_bytes / 2);
+        let allowed = needs.buffers.map_or(usize::MAX, |buffers| buffers.script_bytes);
         let catalogue = Catalogue::new(sent, allowed.min(CATALOGUE_BYTES));
         let (rescued, mappings, known) =
             (tracker.files.rescued.clone(), events.delayed_mappings(), processes.clone());
