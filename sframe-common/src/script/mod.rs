@@ -8,7 +8,7 @@ mod reading;
 
 pub use self::{
     entry::{Entry, MAX_ENTRIES, Section, mix},
-    memory::{BLOCK_BYTES, Block, Memory, Span},
+    memory::{Block, Memory, Span},
     reading::{Description, Outcome, Reading, Subject},
 };
 use crate::stop::{Stop, WalkState};

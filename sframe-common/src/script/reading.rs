@@ -4,9 +4,12 @@ use bytemuck::{Pod, Zeroable};
 
 use super::{
     entry::{Entry, MAX_ENTRIES, Section, mix},
-    memory::Block,
+    memory::{Block, Window},
 };
-use crate::stop::{Stop, WalkState};
+use crate::{
+    opaque,
+    stop::{Stop, WalkState},
+};
 
 /// How to read the runtime in one file, at the place where a process has that file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
@@ -43,6 +46,45 @@ pub struct Reading {
     /// The reader's own. Only the first word is reset, to 0.
     pub cursor: [u64; 24],
     pub blocks: [Block; 2],
+    pub window: Window,
+    pub memo: Memo,
+}
+
+const MEMO_SLOTS: usize = 32;
+
+/// What this reading has learnt of functions. None can be freed while it has a frame.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Memo {
+    /// Counts the readings.
+    serial: u64,
+    slots: [MemoSlot; MEMO_SLOTS],
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct MemoSlot {
+    identity: u64,
+    serial: u64,
+    facts: [u64; 2],
+}
+
+impl Memo {
+    #[inline(always)]
+    fn index(identity: u64) -> usize {
+        opaque(mix(0, identity) >> 40) as usize % MEMO_SLOTS
+    }
+
+    #[inline(always)]
+    pub fn get(&self, identity: u64) -> Option<[u64; 2]> {
+        let slot = &self.slots[Self::index(identity)];
+        (slot.identity == identity && slot.serial == self.serial).then_some(slot.facts)
+    }
+
+    #[inline(always)]
+    pub fn put(&mut self, identity: u64, facts: [u64; 2]) {
+        self.slots[Self::index(identity)] = MemoSlot { identity, serial: self.serial, facts };
+    }
 }
 
 pub enum Outcome {
@@ -55,6 +97,8 @@ impl Reading {
     #[inline(always)]
     pub fn begin(&mut self, hint: u64) {
         (self.hint, self.count, self.cursor[0]) = (hint, 0, 0);
+        self.memo.serial += 1;
+        self.window.clear();
     }
 
     /// Counts one more entry, and gives its index.

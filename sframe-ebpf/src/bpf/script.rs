@@ -15,7 +15,7 @@ use sframe_common::{
         kind, sent_bucket,
     },
     scratch::{Scratch, Script},
-    script::{self, BLOCK_BYTES, Block, Entry, Memory, Outcome, Section, Subject, mix, reader},
+    script::{self, Entry, Memory, Outcome, Section, Subject, mix, reader},
     stop::{Stop, WalkState},
 };
 
@@ -36,10 +36,10 @@ struct UserMemory;
 
 impl Memory for UserMemory {
     #[inline(always)]
-    fn load(&mut self, address: u64, bytes: u64, block: &mut Block) -> bool {
-        let bytes = opaque(bytes.wrapping_sub(1)) % BLOCK_BYTES + 1;
-        // SAFETY: the block has that much room, and the helper checks the address.
-        unsafe { bpf_probe_read_user(block.0.as_mut_ptr().cast(), bytes as u32, address as _) == 0 }
+    fn copy<const N: usize>(&mut self, address: u64, bytes: u64, into: &mut [u64; N]) -> bool {
+        let bytes = opaque(bytes.wrapping_sub(1)) % size_of_val(into) as u64 + 1;
+        // SAFETY: there is that much room, and the helper checks the address.
+        unsafe { bpf_probe_read_user(into.as_mut_ptr().cast(), bytes as u32, address as _) == 0 }
     }
 }
 

@@ -41,7 +41,7 @@ fn cost(folder: &Path, rounds: u32, targets: &mut Targets) -> Result<()> {
     report::start_table("Nanoseconds a sample in the kernel", &columns);
     for python in pythons.filter(|it| it.is_file()) {
         let version = crate::process::output(Command::new(&python).arg("-V"))?;
-        for workload in ["calls", "unparse"] {
+        for workload in ["calls", "mail", "unparse"] {
             let measure = |frames| {
                 let mut command = Command::new(&python);
                 let copies = Copies::start(command.arg(source("scripts.py")).arg(workload))?;

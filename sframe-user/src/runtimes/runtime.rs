@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use sframe_common::script::{BLOCK_BYTES, Block, Description, Entry, Memory};
+use sframe_common::script::{Description, Entry, Memory};
 
 use super::Language;
 
@@ -44,10 +44,10 @@ pub trait Bytes {
 
 /// A copy ends with its object, and readers fetch ahead. So what is missing reads as zeros.
 impl Memory for &mut dyn Bytes {
-    fn load(&mut self, address: u64, bytes: u64, block: &mut Block) -> bool {
-        let block = bytemuck::bytes_of_mut(block);
-        block.fill(0);
-        self.read(address, &mut block[..bytes.min(BLOCK_BYTES) as usize]) > 0
+    fn copy<const N: usize>(&mut self, address: u64, bytes: u64, into: &mut [u64; N]) -> bool {
+        into.fill(0);
+        let into: &mut [u8] = bytemuck::cast_slice_mut(into);
+        self.read(address, &mut into[..(bytes as usize).min(8 * N)]) > 0
     }
 }
 

@@ -9,8 +9,8 @@ use super::{layout::Layout, objects};
 use crate::{
     script::{
         entry::Entry,
-        memory::{Block, Memory},
-        reading::{Outcome, Reading, Subject},
+        memory::{Block, Memory, Window},
+        reading::{Memo, Outcome, Reading, Subject},
     },
     stop::{Stop, WalkState},
 };
@@ -61,7 +61,9 @@ struct Cursor {
     visited: u64,
     milestone: u64,
     last_file: [u64; 2],
-    unused: [u64; 2],
+    /// The last frame that was not on the C stack.
+    callee: u64,
+    unused: u64,
 }
 
 struct Reader<'a, M> {
@@ -69,6 +71,8 @@ struct Reader<'a, M> {
     layout: &'a Layout,
     cursor: &'a mut Cursor,
     blocks: &'a mut [Block; 2],
+    window: &'a mut Window,
+    memo: &'a mut Memo,
     hint: &'a mut u64,
     count: &'a mut u64,
     memory: &'a mut M,
@@ -76,9 +80,9 @@ struct Reader<'a, M> {
 
 #[inline(always)]
 pub fn step(reading: &mut Reading, memory: &mut impl Memory) -> Outcome {
-    let Reading { subject, hint, count, cursor, blocks } = reading;
+    let Reading { subject, hint, count, cursor, blocks, window, memo } = reading;
     let (layout, cursor) = (Layout::of(&subject.description), bytemuck::must_cast_mut(cursor));
-    let mut reader = Reader { subject, layout, cursor, blocks, hint, count, memory };
+    let mut reader = Reader { subject, layout, cursor, blocks, window, memo, hint, count, memory };
     let outcome = match reader.cursor.phase {
         phase::FRAME => reader.frame(),
         phase::RUN => reader.run(),
@@ -204,8 +208,10 @@ impl<M: Memory> Reader<'_, M> {
         if self.cursor.visited & (self.cursor.visited - 1) == 0 {
             self.cursor.milestone = frame;
         }
-        self.load(frame, layout.frame_bytes)?;
-        let fields = &self.blocks[0];
+        if !self.window.open(self.memory, frame, layout.frame_bytes, self.cursor.callee) {
+            return Err(Stop::ScriptUnreadable);
+        }
+        let fields = &*self.window;
         self.cursor.frame = fields.word(layout.frame_previous);
         let owner =
             if layout.frame_owner == 0 { 0 } else { fields.field(layout.frame_owner) as u8 };
@@ -217,30 +223,45 @@ impl<M: Memory> Reader<'_, M> {
             self.cursor.may_be_unfilled = 0;
             return Err(Stop::BadScriptFrame);
         }
+        self.cursor.callee = frame;
         // The low bits say how the reference is counted.
         let code = fields.word(layout.frame_code) & !3;
         let mut position = fields.word(layout.frame_position) as i64;
         let copy = if layout.frame_copy == 0 { 0 } else { fields.field(layout.frame_copy) };
 
+        let [numbers, copies] = match self.memo.get(code) {
+            Some(facts) => facts,
+            None => self.learn(code)?,
+        };
+        let (guard, begins) = (numbers as u32, numbers >> 32);
+        if layout.code_bytecode != 0 {
+            let bytecode = match u64::from(copy) {
+                0 => code.wrapping_add(layout.code_bytecode.into()),
+                copy => self.word(copies, 8 + 8 * copy)?,
+            };
+            position = position.wrapping_sub(bytecode as i64) >> CODE_UNIT_BYTES.ilog2();
+            // Python's own tracebacks leave out a frame that has not begun.
+            if owner != OWNED_BY_GENERATOR && position.wrapping_add(1) as u64 <= begins {
+                return Ok(Outcome::Nothing);
+            }
+        }
+        self.cursor.has_frames = 1;
+        Ok(Outcome::Found(Entry::frame(code, guard, position as i32)))
+    }
+
+    /// A code object's guard below its first traceable position, and its copies of bytecode.
+    #[inline(always)]
+    fn learn(&mut self, code: u64) -> Result<[u64; 2], Stop> {
+        let layout = self.layout;
         self.load(code, layout.code_bytes)?;
         if self.blocks[0].word(layout.object_type) != self.cursor.code_type {
             return Err(Stop::BadScriptFrame);
         }
-        if layout.code_bytecode != 0 {
-            let bytecode = match u64::from(copy) {
-                0 => code.wrapping_add(layout.code_bytecode.into()),
-                copy => self.word(self.blocks[0].word(layout.code_copies), 8 + 8 * copy)?,
-            };
-            position = position.wrapping_sub(bytecode as i64) >> CODE_UNIT_BYTES.ilog2();
-            // Python's own tracebacks leave out a frame that has not begun.
-            let begins = self.blocks[0].field(layout.code_first_traceable);
-            if owner != OWNED_BY_GENERATOR && position.wrapping_add(1) as u64 <= begins.into() {
-                return Ok(Outcome::Nothing);
-            }
-        }
         let guard = objects::guard(layout, self.blocks, self.memory, 0, &mut self.cursor.last_file);
-        self.cursor.has_frames = 1;
-        Ok(Outcome::Found(Entry::frame(code, guard, position as i32)))
+        let begins = u64::from(self.blocks[0].field(layout.code_first_traceable));
+        let facts = [begins << 32 | u64::from(guard), self.blocks[0].word(layout.code_copies)];
+        self.memo.put(code, facts);
+        Ok(facts)
     }
 
     #[inline(always)]

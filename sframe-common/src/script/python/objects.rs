@@ -6,7 +6,7 @@ use crate::{
     record::EXCERPT_BYTES,
     script::{
         entry::mix,
-        memory::{BLOCK_BYTES, Block, Memory, Span},
+        memory::{BLOCK_BYTES, Block, Memory, PAGE_BYTES, Span},
         reading::Reading,
     },
 };
@@ -22,9 +22,6 @@ pub enum Part {
 /// the names of frozen modules may lie in one that nothing has touched.
 const UNREAD: u32 = 7;
 const MAX_LENGTH: u64 = 1 << 28;
-const PAGE_BYTES: u64 = 4096;
-/// Most names and paths end within this.
-const USUAL_BYTES: u64 = 128;
 
 impl Part {
     #[inline(always)]
@@ -102,7 +99,7 @@ fn hash_content(
     memory: &mut impl Memory,
 ) -> u64 {
     let loaded =
-        (PAGE_BYTES - address % PAGE_BYTES).min(USUAL_BYTES).max(Part::header_bytes(layout));
+        (PAGE_BYTES - address % PAGE_BYTES).min(BLOCK_BYTES).max(Part::header_bytes(layout));
     if !memory.load(address, loaded, object) {
         return 0;
     }

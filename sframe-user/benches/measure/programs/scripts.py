@@ -1,5 +1,6 @@
-"""Python workloads: `calls`, `unparse`, or `serve WORKERS [--wait]`."""
+"""Python workloads: `calls`, `mail`, `unparse`, or `serve WORKERS [--wait]`."""
 import ast
+import email.policy
 import os
 import socket
 import subprocess
@@ -19,8 +20,15 @@ def calls() -> None:
         descend(12)
 
 
+def mail() -> None:
+    """The standard library's own code, with stacks of distinct functions."""
+    text = "From: A <a@example.com>\nTo: b@example.com\nContent-Type: text/plain\n\nHello\n"
+    while True:
+        email.message_from_string(text, policy=email.policy.default).items()
+
+
 def unparse() -> None:
-    """The standard library's own code, with stacks of up to some 40 frames."""
+    """The same, with deep recursion."""
     with tokenize.open(ast.__file__) as file:
         tree = ast.parse(file.read())
     while True:

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use sframe_common::{
     record::{CHUNK_BYTES, MAX_COPY_BYTES, Origin, ThreadState, kind, trigger},
-    script::{self, BLOCK_BYTES, Block, Memory, Reading, reader},
+    script::{self, Memory, Reading, reader},
     stop::WalkState,
 };
 
@@ -85,8 +85,8 @@ fn copy_stack(state: &ThreadState) -> Option<Box<StackCopy>> {
 struct ThreadMemory(u32);
 
 impl Memory for ThreadMemory {
-    fn load(&mut self, address: u64, bytes: u64, block: &mut Block) -> bool {
-        let into = &mut bytemuck::bytes_of_mut(block)[..bytes.min(BLOCK_BYTES) as usize];
+    fn copy<const N: usize>(&mut self, address: u64, bytes: u64, into: &mut [u64; N]) -> bool {
+        let into = &mut bytemuck::cast_slice_mut::<_, u8>(into)[..(bytes as usize).min(8 * N)];
         foreign::read(self.0, address, into) == into.len()
     }
 }

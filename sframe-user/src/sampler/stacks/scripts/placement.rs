@@ -64,7 +64,7 @@ pub fn in_pairs(count: usize, roles: &[Role], is_whole: bool) -> Placement {
         Some([last, next, ..]) => roles[*last..*next].contains(&Role::Other),
         _ => count == 0 && calls.len() == skipped,
     };
-    let may_be_bare = calls.first().is_some_and(|depth| *depth < EDGE_FRAMES);
+    let may_be_bare = is_at_edge(roles);
     let has_one_more = calls.len() == count + 1;
     let skipped = match is_whole {
         true if has_one_more && (may_be_bare || !fits(0)) => 1,
@@ -74,6 +74,10 @@ pub fn in_pairs(count: usize, roles: &[Role], is_whole: bool) -> Placement {
     };
     let runs = (0..count).map(|frame| frame..frame + 1).zip(calls.into_iter().skip(skipped));
     Placement { runs: runs.collect(), has_gap: false }
+}
+
+pub fn is_at_edge(roles: &[Role]) -> bool {
+    roles.iter().take(EDGE_FRAMES).any(|role| *role == Role::Interpreter)
 }
 
 fn calls(roles: &[Role]) -> impl Iterator<Item = usize> {

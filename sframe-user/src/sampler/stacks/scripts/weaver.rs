@@ -84,6 +84,12 @@ impl Weaver {
         };
         let placed = placement.runs.last().map_or(0, |(frames, _)| frames.end);
         let is_ill_fitting = placement.has_gap || placed < self.functions.len();
+        // A call that is starting has left what an earlier one wrote, and nothing has confirmed it.
+        let is_checked = !pairs_frames && stop.is_none() && script_stop != Some(Stop::TooDeep);
+        if is_ill_fitting && is_checked && placement::is_at_edge(&roles) {
+            let stop = Some(Stop::BadScriptFrame);
+            return Some(Woven { frames: native.to_vec(), stop, script_frames: 0 });
+        }
         let is_nameless = self.functions.iter().any(|known| known.function.is_none());
         let stop = stop.or(script_stop).or(is_ill_fitting.then_some(Stop::BadScriptFrame));
         Some(Woven {
