@@ -50,7 +50,7 @@ pub struct Reading {
     pub memo: Memo,
 }
 
-const MEMO_SLOTS: usize = 32;
+const MEMO_SLOTS: usize = 128;
 
 /// What this reading has learnt of functions. None can be freed while it has a frame.
 #[derive(Clone, Copy, Pod, Zeroable)]

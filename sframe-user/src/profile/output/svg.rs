@@ -57,10 +57,10 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> Result<()> {
     options.count_name.clone_from(&unit);
     let has_scripts = stacks.fields.iter().any(|it| matches!(Kind::parse(it).0, Kind::Script(_)));
     let scripts = if has_scripts { ", and script frames green" } else { "" };
-    options.subtitle = Some(format!(
-        "{total} {unit} in {:.1} s. Kernel frames are blue{scripts}.",
-        profile.duration.as_secs_f64()
-    ));
+    // Folded text tells no duration.
+    let seconds = profile.duration.as_secs_f64();
+    let time = if seconds > 0.0 { format!(" in {seconds:.1} s") } else { String::new() };
+    options.subtitle = Some(format!("{total} {unit}{time}. Kernel frames are blue{scripts}."));
     let mut svg = Vec::new();
     flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), &mut svg)?;
     // Whole stacks make a tall graph, whose first screen would show only the tips of its spikes.
