@@ -306,3 +306,11 @@ fn credentials_leave_the_machine_unencrypted_only_if_allowed() {
         assert_eq!(target(url, is_allowed), Ok(()));
     }
 }
+
+#[test]
+fn otlp_tells_a_script_frames_type() {
+    let mut profile = profile(3, vec![sample([2, 0], 9, &[])]);
+    profile.mappings[0].path = "[python]".to_owned();
+    let body = only_body(Otlp, profile);
+    assert!(memchr::memmem::find(&body, b"\x0a\x07cpython").is_some());
+}

@@ -25,9 +25,10 @@ impl Noise {
     fn new(random: &mut Rng) -> Self {
         let places = random.u64(1..12);
         let word = |_| match random.u8(..40) {
-            0 => 0,
-            1 => random.u64(..),
-            2 => u64::MAX - random.u64(..64),
+            0..6 => 0,
+            6 => random.u64(..),
+            7 => u64::MAX - random.u64(..64),
+            8..16 => BASE,
             _ => BASE + 256 * random.u64(..places),
         };
         Self { words: (0..WORDS).map(word).collect(), reads: 0 }
@@ -50,7 +51,7 @@ fn any_memory_is_read_in_bounded_time() {
     let mut entries = Box::new([Entry::zeroed(); MAX_ENTRIES]);
     for version in Offsets::versions() {
         let (mut frames, mut stops) = (0, Vec::new());
-        for seed in 0..150 {
+        for seed in 0..600 {
             let mut python = Offsets::of(version).unwrap().reader();
             (python.layout.runtime.address, python.layout.code_type.address) = (BASE, BASE);
             let (mut noise, mut reading) =
