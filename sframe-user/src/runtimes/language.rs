@@ -1,6 +1,8 @@
 //! How a language's frames are told from others.
 
-#[derive(Debug, PartialEq, Eq, Hash)]
+use std::hash::{Hash, Hasher};
+
+#[derive(Debug, PartialEq, Eq)]
 pub struct Language {
     pub name: &'static str,
     /// Ends its frames in text.
@@ -15,4 +17,13 @@ pub struct Language {
     pub colour: [u8; 3],
     /// How the names of its runtime's files usually begin, after any `lib`.
     pub file_prefix: &'static str,
+    /// The same for libraries that start a chain of script frames on a borrowed stretch of the
+    /// stack. What lies beyond their frame is some other chain's, or is overwritten.
+    pub coroutine_libraries: &'static [&'static str],
+}
+
+impl Hash for Language {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
 }

@@ -17,6 +17,7 @@ pub const LANGUAGE: Language = Language {
     frame_type: "cpython",
     colour: [90, 190, 90],
     file_prefix: "python",
+    coroutine_libraries: &["_greenlet.", "greenlet."],
 };
 
 /// Before 3.11 no variable has the version. Each of these came with one.

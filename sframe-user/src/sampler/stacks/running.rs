@@ -67,6 +67,8 @@ impl Sampler {
             let members = settings.scope.cgroup_members();
             tracker
                 .describe_runtimes(members.unwrap_or_else(|| process::other_processes().collect()));
+        } else if reads_runtimes && needs.snapshots {
+            tracker.search_all_files();
         }
         let allowed = needs.buffers.map_or(usize::MAX, |buffers| buffers.script_bytes);
         let catalogue = Catalogue::new(sent, allowed.min(CATALOGUE_BYTES));

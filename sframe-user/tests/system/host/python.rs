@@ -9,7 +9,7 @@ use crate::python::{
     BETWEEN_FRAMES, assert_finds_parked_threads, assert_keeps_to_the_graph,
     assert_tells_successors_apart, assert_traces_places, functions, hits, script_frames,
 };
-use crate::support::python::{DAMAGE, GRAPH, Python, WAITS};
+use crate::support::python::{DAMAGE, GRAPH, PLACES, Python, WAITS};
 use crate::support::{
     Agent, Cgroup, Container, Excuse, Process, Recorder, SFRAME, Scratch, Stack, command, provided,
     record, text,
@@ -63,6 +63,9 @@ mod versions {
 #[test]
 fn tasks_and_greenlets() {
     assert_traces_places(&Python::debian(), &["task", "greenlets"]);
+    let hits = hits(&mut Python::debian().ready(PLACES, &["hit", "greenlets"]), Some("done"));
+    let root = hits[0]["frames"].as_array().unwrap().last().unwrap();
+    assert!(root["module"].as_str().unwrap().contains("/_greenlet."), "{}", hits[0]);
 }
 
 /// Whether the stack has frames that start so, in this order.
@@ -134,11 +137,13 @@ fn embedded_in_a_stripped_program() {
     let scratch = Scratch::new();
     scratch.run(
         "gcc -O2 -s -fno-pie -no-pie -o app $SOURCES/embeds_python.c \
-           $(/usr/bin/python3-config --includes --ldflags --embed)",
+           $(/usr/bin/python3-config --includes --ldflags --embed)
+         cp $(gcc -print-file-name=libpython3.11.so) libengine.so",
     );
     let python = Python::at(&scratch.path("app"));
     assert_traces_places(&python, &[]);
     assert_keeps_to_the_graph(&python);
+    assert_finds_parked_threads(&python.preloading(&scratch.path("libengine.so")), &[]);
 }
 
 #[test]

@@ -20,6 +20,10 @@ impl Python {
         Self(vec![text(program)])
     }
 
+    pub fn preloading(self, library: &Path) -> Self {
+        Self([vec!["env".to_owned(), format!("LD_PRELOAD={}", text(library))], self.0].concat())
+    }
+
     /// In a guest it has only the most basic modules.
     pub fn debian() -> Self {
         let Ok(root) = env::var("SFRAME_TEST_GUEST_PYTHON") else {

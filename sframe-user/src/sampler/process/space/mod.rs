@@ -3,6 +3,7 @@
 use std::{
     ops::Range,
     os::unix::ffi::OsStrExt as _,
+    path::Path,
     sync::{
         Arc, OnceLock,
         atomic::{AtomicU64, Ordering},
@@ -17,7 +18,7 @@ use sframe_common::{
 };
 
 use super::{Code, Files, Generated, Image, Module, files::OpenFile};
-use crate::{runtimes, sampler::kernel::events::Mapped, sys::clock};
+use crate::{sampler::kernel::events::Mapped, sys::clock};
 
 pub struct Space {
     pub name: Box<[u8]>,
@@ -192,12 +193,12 @@ impl Space {
         self.mappings.iter().find_map(|mapping| mapping.region.runtime())
     }
 
-    /// Opens the files that are likely to hold one: the program's, and those with telling names.
-    pub fn look_for_runtime(&self, files: &mut Files, pid: u32) {
+    /// Opens the program's own file, and the others that `may_hold_one`.
+    pub fn look_for_runtime(&self, files: &mut Files, pid: u32, may_hold_one: fn(&Path) -> bool) {
         let of_files = self.mappings.iter().filter(|it| it.region.mapped.file.inode != 0);
         for (index, mapping) in of_files.enumerate() {
             let mapped = &mapping.region.mapped;
-            if index == 0 || runtimes::is_likely_in(&mapped.file.path) {
+            if index == 0 || may_hold_one(&mapped.file.path) {
                 self.module(mapping, files, [mapped.tid, pid]);
             }
         }

@@ -106,6 +106,17 @@ impl<M: Machine> Tracker<M> {
         }
     }
 
+    /// Finds the runtimes in libraries of any name. A blocked thread may get only one sample.
+    pub fn search_all_files(&mut self) {
+        for pid in Vec::from_iter(self.processes.keys().copied()) {
+            let space = &self.processes[&pid].space;
+            if space.runtime().is_none() {
+                space.look_for_runtime(&mut self.files, pid, |_| true);
+                self.install(pid);
+            }
+        }
+    }
+
     pub fn apply(&mut self, pid: u32, change: Change) {
         match change {
             Change::Forked { .. } | Change::Executed { .. } if self.is_losing => {
@@ -273,7 +284,7 @@ impl<M: Machine> Tracker<M> {
             }
         }
         if self.reads_runtimes {
-            process.space.look_for_runtime(&mut self.files, pid);
+            process.space.look_for_runtime(&mut self.files, pid, runtimes::is_likely_in);
             if process.space.runtime().is_some() {
                 self.install(pid);
             }

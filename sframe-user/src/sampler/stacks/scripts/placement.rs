@@ -28,6 +28,13 @@ pub struct Placement {
     pub has_gap: bool,
 }
 
+impl Placement {
+    /// How many frames have a place.
+    pub fn placed(&self) -> usize {
+        self.runs.last().map_or(0, |(frames, _)| frames.end)
+    }
+}
+
 /// Each run belongs to the frame that holds its anchor. `pointers` are the frames' SPs.
 pub fn by_address(entries: &[Entry], roles: &[Role], pointers: &[u64]) -> Placement {
     let (mut runs, mut start, mut unsearched) = (Vec::new(), 0, 0);

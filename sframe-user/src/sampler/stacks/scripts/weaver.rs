@@ -49,9 +49,9 @@ impl Weaver {
         &'a mut self,
         raw: &RawSample,
         (space, files): (&Space, &mut Files),
-        native: &[Frame<'a>],
+        mut native: &[Frame<'a>],
         pointers: &[u64],
-        stop: Option<Stop>,
+        mut stop: Option<Stop>,
     ) -> Option<Woven<'a>> {
         let origin = raw.header.origin;
         let described = raw.script().and_then(|(section, entries)| {
@@ -75,15 +75,25 @@ impl Weaver {
         self.functions.clear();
         self.catalogue.look_up(&raw.header, runtime, &self.entries, &mut self.functions);
 
-        let roles: Vec<_> = native.iter().map(|frame| role(frame, runtime.image)).collect();
-        let placement = match pairs_frames {
+        let mut roles: Vec<_> = native.iter().map(|frame| role(frame, runtime.image)).collect();
+        let place = |roles: &[Role], stop: Option<Stop>| match pairs_frames {
             true => {
-                placement::in_pairs(self.functions.len(), &roles, stop.or(script_stop).is_none())
+                placement::in_pairs(self.functions.len(), roles, stop.or(script_stop).is_none())
             }
-            false => placement::by_address(&self.entries, &roles, pointers),
+            false => placement::by_address(&self.entries, roles, pointers),
         };
-        let placed = placement.runs.last().map_or(0, |(frames, _)| frames.end);
-        let is_ill_fitting = placement.has_gap || placed < self.functions.len();
+        let mut placement = place(&roles, stop);
+        let beyond = placement.runs.last().map_or(0, |(_, depth)| depth + 1);
+        if let Some(root) =
+            (beyond..native.len()).find(|at| starts_coroutines(&native[*at], runtime))
+            && (beyond == 0 || placement.placed() == self.functions.len())
+        {
+            // Without a script frame, it may as well be in the middle of a switch.
+            (native, stop) = (&native[..=root], (beyond == 0).then_some(Stop::BadScriptFrame));
+            roles.truncate(native.len());
+            placement = place(&roles, stop);
+        }
+        let is_ill_fitting = placement.has_gap || placement.placed() < self.functions.len();
         // A call that is starting has left what an earlier one wrote, and nothing has confirmed it.
         let is_checked = !pairs_frames && stop.is_none() && script_stop != Some(Stop::TooDeep);
         if is_ill_fitting && is_checked && placement::is_at_edge(&roles) {
@@ -145,6 +155,11 @@ fn role(frame: &Frame, runtime: &Arc<Image>) -> Role {
         None if matches!(frame.module.code, Code::Generated(_)) => Role::Generated,
         None => Role::Other,
     }
+}
+
+fn starts_coroutines(frame: &Frame, runtime: Loaded) -> bool {
+    let name = frame.module.path.file_name().unwrap_or_default().as_encoded_bytes();
+    runtime.language.coroutine_libraries.iter().any(|start| name.starts_with(start.as_bytes()))
 }
 
 fn is_interpreter(frame: &Frame) -> bool {
