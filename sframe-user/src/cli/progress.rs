@@ -2,9 +2,9 @@
 
 use std::{io::Write as _, time::Duration};
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
-use super::{scope::Target, summary::samples};
+use super::scope::Target;
 use crate::{sampler::stacks::Stats, sys::text::printable};
 
 const TICK: Duration = Duration::from_millis(100);
@@ -71,5 +71,21 @@ impl Progress {
 impl Drop for Progress {
     fn drop(&mut self) {
         self.0.finish_and_clear();
+    }
+}
+
+/// Rounded down, so that 100% means all.
+pub fn percent(part: u64, whole: u64) -> String {
+    let tenths = (u128::from(part) * 1000).checked_div(whole.into()).unwrap_or(0);
+    format!("{}.{}%", tenths / 10, tenths % 10)
+}
+
+pub fn samples(stats: &Stats) -> String {
+    match stats.samples {
+        0 => "no samples".to_owned(),
+        1 => format!("1 sample, {} complete", percent(stats.complete, 1)),
+        count => {
+            format!("{} samples, {} complete", HumanCount(count), percent(stats.complete, count))
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, path::Path};
 use indicatif::HumanCount;
 use sframe_common::stop::Stop;
 
-use super::progress::say;
+use super::progress::{percent, samples, say};
 use crate::{
     names::{GENERATED_CODE, UNKNOWN_CODE},
     profile::{Profile, mark},
@@ -18,22 +18,6 @@ const TOP_REASONS: usize = 3;
 const NOTABLE_PERCENT: u64 = 10;
 /// With fewer, a few samples in the dynamic linker would reach that share.
 const ENOUGH_SAMPLES: u64 = 100;
-
-/// Rounded down, so that 100% means all.
-fn percent(part: u64, whole: u64) -> String {
-    let tenths = (u128::from(part) * 1000).checked_div(whole.into()).unwrap_or(0);
-    format!("{}.{}%", tenths / 10, tenths % 10)
-}
-
-pub fn samples(stats: &Stats) -> String {
-    match stats.samples {
-        0 => "no samples".to_owned(),
-        1 => format!("1 sample, {} complete", percent(stats.complete, 1)),
-        count => {
-            format!("{} samples, {} complete", HumanCount(count), percent(stats.complete, count))
-        }
-    }
-}
 
 fn is_notable(part: u64, whole: u64, stats: &Stats) -> bool {
     stats.samples >= ENOUGH_SAMPLES && part > whole / (100 / NOTABLE_PERCENT)
