@@ -153,7 +153,7 @@ fn three_million_rows_and_another_program_after_them() {
     scratch.run(&format!("{CC} -I$SOURCES main.c huge.s -o huge"));
 
     // The frames add up to 6 MiB, beyond any stack copy, so the first samples only fetch tables.
-    let profile = scratch.record("./huge 2000; $P/chain $MS");
+    let profile = scratch.record("./huge 4000; $P/chain $MS").cold();
     let links: String = (1..=40).rev().map(|n| format!("f{};", n * 500)).collect();
     let expected = format!("{MAIN};{links}spin");
     let in_huge = |stack: &Stack| stack.comm == "huge" && stack.spins_in("spin");

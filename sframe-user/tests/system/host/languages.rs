@@ -57,10 +57,12 @@ fn cpp_exceptions_in_flight() {
     let is_landing = |stack: &Stack| {
         let unwinders = ["_Unwind_RaiseException", "_Unwind_Resume"];
         stack.stop.as_deref() == Some("unsupported_rule")
-            && stack.user.iter().take(2).any(|name| unwinders.contains(&name.as_str()))
+            && stack.user.len() <= 2
+            && unwinders.contains(&stack.user[0].as_str())
     };
     profile.assert_complete(UNTABLED_CODE, |stack| !is_landing(stack));
-    profile.assert_complete(Excuse { percent: 10, ..UNTABLED_CODE }, |_| true);
+    // Its `rep movsq` makes that a few percent of the time on some CPUs, and over a tenth on others.
+    profile.assert_complete(Excuse { percent: 25, ..UNTABLED_CODE }, |_| true);
     let throwing = ["main", "catcher", "guarded", "thrower", "__cxa_throw"];
     profile.assert_all(
         "thrown from thrower",
