@@ -27,17 +27,19 @@ pub const BETWEEN_FRAMES: Excuse = Excuse {
     percent: 3,
 };
 
-/// Lets a script that is ready run, and gives its calls of getppid.
+/// Lets a script that is ready run, and gives its calls of getppid. At each of the lines in `pauses`
+/// it waits until its hits so far are in, and with them the tables that a deep stack needs.
 #[track_caller]
-pub fn hits(script: &mut Process, last_line: Option<&str>) -> Vec<Value> {
+pub fn hits(script: &mut Process, pauses: &[&str]) -> Vec<Value> {
     let probe = "tracepoint:syscalls:sys_enter_getppid";
     let trace = Process::spawn(command(&[SFRAME, "trace", probe, "--json", "-p", &script.pid()]));
     trace.wait_for_line("Sampling");
     script.send("\n");
-    if let Some(line) = last_line {
+    for line in pauses {
         script.wait_for_line(line);
         let told = script.stdout().lines().count();
         trace.wait_until("the hits", || trace.stdout().lines().count() >= told);
+        script.send("\n");
     }
     script.close_stdin();
     script.assert_exits_with(0);
@@ -67,7 +69,7 @@ fn told(script: &Process) -> Vec<(String, Vec<String>)> {
 pub fn assert_traces_places(python: &Python, more: &[&str]) {
     let places = [BASIC_PLACES, &["fork"], more].concat();
     let mut script = python.ready(PLACES, &[&["hit"], &places[..]].concat());
-    let (hits, told) = (hits(&mut script, Some("done")), told(&script));
+    let (hits, told) = (hits(&mut script, &["paused", "done"]), told(&script));
     assert_eq!((hits.len(), told.len()), (places.len(), places.len()), "{python:?}");
     for ((hit, (_, expected)), place) in hits.iter().zip(told).zip(places) {
         assert_eq!(script_frames(hit), expected, "{place} in {python:?}: {}", hit["stop"]);
@@ -103,7 +105,7 @@ pub fn assert_finds_parked_threads(python: &Python, more: &[&str]) {
 
 #[track_caller]
 pub fn assert_tells_successors_apart(python: &Python) {
-    let hits = hits(&mut python.ready(SUCCESSORS, &[]), None);
+    let hits = hits(&mut python.ready(SUCCESSORS, &[]), &[]);
     assert_eq!(hits.len(), 1000, "{python:?}");
     for (n, hit) in hits.iter().enumerate() {
         let (name, file, line) = (n.div_ceil(3), (n + 1) / 3, 2 + n / 3 % 7);

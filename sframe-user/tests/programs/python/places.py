@@ -2,7 +2,7 @@
 
 `places.py hit PLACE...` visits them in turn, and calls getppid in each.
 `places.py park PLACE...` leaves a thread blocked in each.
-It starts on a line of input, and ends with its input.
+It waits for a line of input at its start, and before it hits `deep`. It ends with its input.
 """
 import os
 import sys
@@ -136,6 +136,9 @@ print("ready", file=sys.stderr, flush=True)
 sys.stdin.readline()
 for place in map(globals().get, sys.argv[2:]):
     if sys.argv[1] == "hit":
+        if place is deep:
+            print("paused", file=sys.stderr, flush=True)
+            sys.stdin.readline()
         place()
     else:
         threading.Thread(target=place, daemon=True).start()

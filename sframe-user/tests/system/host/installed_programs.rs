@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use crate::support::{UNTABLED_CODE, record, text};
+use crate::python::BETWEEN_FRAMES;
+use crate::support::{Excuse, UNTABLED_CODE, record, text};
 
 const PYTHON: &str = r#"
 import json, re, time, zlib
@@ -28,7 +29,8 @@ fn assert_complete(comm: &str, command: &[&str]) {
 
 #[test]
 fn python3() {
-    assert_complete("python3", &["/usr/bin/python3", "-c", PYTHON]);
+    let excuse = Excuse { percent: 1, ..BETWEEN_FRAMES };
+    record(&["/usr/bin/python3", "-c", PYTHON]).assert_complete(excuse, |_| true);
 }
 
 #[test]

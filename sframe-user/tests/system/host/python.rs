@@ -63,7 +63,7 @@ mod versions {
 #[test]
 fn tasks_and_greenlets() {
     assert_traces_places(&Python::debian(), &["task", "greenlets"]);
-    let hits = hits(&mut Python::debian().ready(PLACES, &["hit", "greenlets"]), Some("done"));
+    let hits = hits(&mut Python::debian().ready(PLACES, &["hit", "greenlets"]), &["done"]);
     let root = hits[0]["frames"].as_array().unwrap().last().unwrap();
     assert!(root["module"].as_str().unwrap().contains("/_greenlet."), "{}", hits[0]);
 }
@@ -184,18 +184,19 @@ fn waits_top_pprof_and_the_library() {
 
 #[test]
 fn openat_shows_the_line_that_opens() {
-    let scratch = Scratch::new();
-    fs::write(scratch.path("opens.py"), "def load():\n\n    open('/dev/null')\nload()\n").unwrap();
-    let printed = scratch.run(&format!(
-        "'{SFRAME}' trace tracepoint:syscalls:sys_enter_openat -- {PYTHON} opens.py"
-    ));
-    let is_it = |it: &str| it.starts_with("    load_[py]  ") && it.ends_with("opens.py:3");
-    assert!(printed.lines().any(is_it), "{printed}");
+    let source = "def load():\n\n open('/dev/null')\nprint('ready', flush=True); input(); load()";
+    let mut script = Python::debian().ready(source, &[]);
+    let probe = "tracepoint:syscalls:sys_enter_openat";
+    let trace = Process::spawn(command(&[SFRAME, "trace", probe, "-p", &script.pid()]));
+    trace.wait_for_line("Sampling");
+    script.send("\n");
+    trace.assert_exits_with(0);
+    assert!(trace.stdout().contains("\n    load_[py]  <string>:3\n"), "{}", trace.stdout());
 }
 
 #[test]
 fn damaged_frames_end_in_a_reason_and_spoil_no_later_stack() {
-    let hits = hits(&mut Python::debian().ready(DAMAGE, &[]), None);
+    let hits = hits(&mut Python::debian().ready(DAMAGE, &[]), &[]);
     let stops: Vec<_> = hits.iter().map(|hit| hit["stop"].as_str()).collect();
     let bad = Some("bad_script_frame");
     assert_eq!(stops, [bad, bad, bad, Some("script_unreadable"), None]);
