@@ -218,8 +218,11 @@ impl<M: Memory> Reader<'_, M> {
         if owner >= OWNED_BY_C {
             return Ok(if layout.run_bytes == 0 { self.anchor(frame) } else { Outcome::Nothing });
         }
-        if owner == OWNED_BY_GENERATOR && layout.has_shims != 0 && self.cursor.frame == 0 {
-            // A generator that yields can lose its caller before that becomes the innermost frame.
+        // A generator that yields can lose its caller before that becomes the innermost frame. And
+        // a frame that has not begun can still point to the suspended caller of its predecessor.
+        let is_suspended = owner == OWNED_BY_GENERATOR && self.cursor.frame == 0;
+        let follows_unbegun = self.cursor.has_frames == 0 && self.cursor.visited > 1;
+        if is_suspended && (layout.has_shims != 0 || follows_unbegun) {
             self.cursor.may_be_unfilled = 0;
             return Err(Stop::BadScriptFrame);
         }

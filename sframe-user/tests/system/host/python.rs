@@ -125,7 +125,10 @@ fn brief_scripts_have_names() {
     let often = "for n in $(seq 20); do \"$0\" -c \"$1\" 0.035; done";
     let profile = record(&["sh", "-ec", often, PYTHON, GRAPH]).cold();
     let is_python = |stack: &Stack| {
-        !functions(stack).is_empty() || stack.user.contains(&"_PyEval_EvalFrameDefault".into())
+        // So near the leaf, the interpreter may not have begun its first frame.
+        let callers =
+            &stack.user[..stack.user.len().saturating_sub(2 * usize::from(stack.stop.is_none()))];
+        !functions(stack).is_empty() || callers.contains(&"_PyEval_EvalFrameDefault".into())
     };
     let is_named =
         |stack: &Stack| functions(stack).last().is_some_and(|it| *it != "[unnamed]_[py]");

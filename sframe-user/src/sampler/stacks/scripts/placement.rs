@@ -54,10 +54,8 @@ pub fn by_address(entries: &[Entry], roles: &[Role], pointers: &[u64]) -> Placem
             None => break,
         }
     }
-    // Calls beyond the last run are another greenlet's.
-    let reach = if start == 0 { roles.len() } else { unsearched };
     let is_bare = |depth: &usize| runs.binary_search_by_key(depth, |(_, at)| *at).is_err();
-    let has_gap = calls(&roles[..reach]).any(|depth| depth >= EDGE_FRAMES && is_bare(&depth));
+    let has_gap = calls(roles).any(|depth| depth >= EDGE_FRAMES && is_bare(&depth));
     Placement { runs, has_gap }
 }
 

@@ -24,6 +24,8 @@ fn only_a_call_near_the_leaf_may_lack_a_run() {
 
     let roles = [Other, Runtime, Interpreter, Interpreter, Other];
     assert!(by_address(&[FRAME, Entry::anchor(450)], &roles, &POINTERS).has_gap);
+    // What a starting call has not yet overwritten can pass for a whole chain.
+    assert!(by_address(&[FRAME, Entry::anchor(250)], &ROLES, &POINTERS).has_gap);
 }
 
 #[test]
