@@ -26,6 +26,8 @@ use crate::{
 };
 
 const TICK: Duration = Duration::from_millis(100);
+/// We can learn of a command's end before we learn of the signal that caused it.
+const SIGNAL_LAG: Duration = Duration::from_millis(10);
 /// How long a command gets to end after we have asked it to.
 const GRACE: Duration = Duration::from_secs(3);
 
@@ -108,7 +110,12 @@ impl Session {
                     self.was_signalled = true;
                     break;
                 }
-                Some(status) = async { Some(self.child.as_mut()?.wait().await) } => return Ok(Some(status?)),
+                Some(status) = async { Some(self.child.as_mut()?.wait().await) } => {
+                    let status = status?;
+                    self.was_signalled = !status.success()
+                        && tokio::time::timeout(SIGNAL_LAG, any_of(&mut self.signals)).await.is_ok();
+                    return Ok((!self.was_signalled).then_some(status));
+                }
                 Some(()) = async { tokio::time::sleep_until(deadline?).await; Some(()) } => break,
                 _ = ticks.tick() => if !tick() { break },
             }
