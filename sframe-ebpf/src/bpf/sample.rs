@@ -4,7 +4,10 @@ use core::{ffi::c_void, mem::offset_of};
 
 use aya_ebpf::{
     bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP},
-    helpers::{bpf_get_current_cgroup_id, bpf_get_stack, bpf_ktime_get_ns, bpf_ringbuf_output},
+    helpers::{
+        bpf_get_current_cgroup_id, bpf_get_stack, bpf_ktime_get_ns, bpf_ringbuf_output,
+        generated::bpf_probe_read_user,
+    },
 };
 use sframe_common::{
     arch::{HOST, Machine, Registers},
@@ -95,6 +98,23 @@ fn copy_registers(context: *mut c_void, registers: &mut Registers) {
     copy!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32 33);
 }
 
+/// To deliver a signal, arm64's kernel moves SP and the PC well before it sets the link register, so
+/// the handler would seem to have a caller. The signal's frame has the registers as they were.
+#[inline(always)]
+fn undo_half_delivered_signal(registers: &mut Registers) {
+    /// Heads the vector registers, which follow the PC, the flags and a word of padding.
+    const FPSIMD_MAGIC: u32 = 0x4650_8001;
+    let of = |register| registers[HOST.entry.word_of(register) as usize];
+    let slot = |word: u64| of(HOST.sp).wrapping_add(8 * word);
+    if read_word(slot(HOST.signal.word_of_pc() + 3)).is_some_and(|it| it as u32 == FPSIMD_MAGIC)
+        && read_word(slot(HOST.signal.word_of(HOST.ra))) == Some(of(HOST.ra))
+    {
+        let (saved, bytes) = (slot(HOST.signal.word_of(0)), 8 * (HOST.entry.word_of_pc() + 1));
+        // SAFETY: `registers` has that much room, and the helper checks the address.
+        unsafe { bpf_probe_read_user(registers.as_mut_ptr().cast(), bytes as u32, saved as _) };
+    }
+}
+
 #[inline(always)]
 fn add_user_frames(
     context: *mut c_void,
@@ -105,6 +125,9 @@ fn add_user_frames(
     let registers = &mut scratch.handover.registers;
     if in_kernel {
         sampled.task.read_user_registers(registers);
+        if HOST.machine == Machine::Aarch64 {
+            undo_half_delivered_signal(registers);
+        }
     } else {
         copy_registers(context, registers);
     }
