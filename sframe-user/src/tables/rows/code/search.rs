@@ -115,11 +115,18 @@ impl Region<'_> {
         self.guess(part, |region, start| region.add_function(start, region.origin(start), depth));
     }
 
-    /// Adds the routines of a short gap that keep a frame pointer, or that call into one of the
-    /// `long` stretches and so belong to it, as a `main` does that the linker has set apart.
+    /// Adds the routines of a short gap that keep a frame pointer or leave the stack alone, or that
+    /// call into one of the `long` stretches and so belong to it, as a `main` does that the linker
+    /// has set apart.
     pub fn add_isolated(&mut self, gap: &Range<u64>, long: &[Range<u64>]) {
+        let untouched = State::entry(&self.reader.arch).rule(&self.reader.arch);
+        let is_leaf = |trace: &Trace| {
+            trace.returns
+                && !trace.is_suspect
+                && trace.rows.iter().all(|(_, rule)| *rule == untouched)
+        };
         let is_wanted = |trace: &Trace| {
-            (trace.links && !trace.calls_unlinked)
+            ((trace.links || is_leaf(trace)) && !trace.calls_unlinked)
                 || long.iter().any(|stretch| trace.callees.range(stretch.clone()).next().is_some())
         };
         self.guess(gap, |region, start| {
