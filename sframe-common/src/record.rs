@@ -25,7 +25,6 @@ pub mod kind {
     pub const CHUNK: u8 = 3;
     pub const RESUMED: u8 = 4;
     /// A sample with a [`Section`](crate::script::Section) and its entries after the kernel's frames.
-    /// Each user frame is followed by its SP.
     pub const SCRIPTED_SAMPLE: u8 = 5;
     pub const EXCERPT: u8 = 6;
 }
@@ -158,3 +157,13 @@ pub const fn sent_bucket(key: u64) -> u32 {
 
 /// What readers remember of threads is kept in so many slots.
 pub const HINT_SLOTS: u32 = 4096;
+
+/// The shapes of frames that userspace has worked out are kept in so many slots, each under the
+/// rest of its site's key.
+pub const SHAPE_SLOTS: u32 = 1 << 14;
+pub const SHAPE_BITS: u64 = u16::MAX as u64;
+
+#[inline(always)]
+pub const fn shape_slot(key: u64) -> u32 {
+    (key >> 1) as u32 % SHAPE_SLOTS
+}

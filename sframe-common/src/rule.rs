@@ -96,10 +96,12 @@ pub enum Source {
     FramePointer = 5,
     /// Worked out from the instructions or the ELF header.
     Code = 6,
+    /// From a JIT compiler's own records.
+    Runtime = 7,
 }
 
 impl Source {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::None,
         Self::SFrame,
         Self::EhFrame,
@@ -107,6 +109,7 @@ impl Source {
         Self::GoPclntab,
         Self::FramePointer,
         Self::Code,
+        Self::Runtime,
     ];
 
     pub fn from_code(code: u8) -> Self {
@@ -123,6 +126,7 @@ impl Source {
             Self::GoPclntab => "go_pclntab",
             Self::FramePointer => "frame_pointer",
             Self::Code => "code",
+            Self::Runtime => "runtime",
         }
     }
 }

@@ -39,8 +39,15 @@ pub struct Scratch {
     pub frame_limit: u64,
     /// The slot of the innermost user frame.
     pub leaf_slot: u32,
-    /// 2 where a frame's SP is kept. With 1, the next frame overwrites it.
+    /// 2 or 4 where a frame's SP is kept. With 1, the next frame overwrites it.
     pub slots_a_frame: u32,
+    /// The sample's reader if that is a JIT compiler's, or else none.
+    pub jit_reader: u32,
+    /// Not 0 once the sample has a place in generated code that userspace must hurry to name.
+    pub is_urgent: u32,
+    /// The search for V8's frames beyond the walk: where it is, whether a record has led there, and
+    /// the stack's top.
+    pub unwalked: [u64; 3],
     /// Bytes sent since the ring buffer's level was last looked at.
     pub unchecked_bytes: u64,
     /// In a timer's own state: what runs on its CPU.
@@ -60,8 +67,6 @@ pub struct Scratch {
 pub struct Script {
     pub reading: Reading,
     pub status: WalkState,
-    /// See [`Section::process`](crate::script::Section::process).
-    pub process: u64,
     /// How many more bytes of excerpts this sample may send.
     pub allowance: i64,
     /// The function whose excerpts are being sent, or 0 once one has found no room.

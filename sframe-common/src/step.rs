@@ -121,6 +121,17 @@ impl Cursor {
         CodeAddress(self.pc.wrapping_sub(!self.is_interrupted() as u64))
     }
 
+    /// A register's value in this frame, unless it is lost.
+    #[inline(always)]
+    pub fn value_of(
+        &self,
+        arch: &Arch,
+        register: Register,
+        target: &mut impl ThreadReader,
+    ) -> Option<u64> {
+        self.register(arch, register).get_from(target).ok()
+    }
+
     /// This frame as a record holds it.
     #[inline(always)]
     pub const fn frame(&self, rule: &PackedRule) -> FrameWord {

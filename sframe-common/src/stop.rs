@@ -53,12 +53,14 @@ stop_reasons! {
     UncertainCaller = 16, "uncertain_caller";
     /// The profile had no room for another stack, and has kept the leaf at most.
     MemoryLimit = 17, "memory_limit";
-    /// The interpreter ran before the kernel had its description.
+    /// The runtime ran before the kernel had its description.
     ScriptTooEarly = 18, "script_too_early";
     /// A script frame or its name lies in memory that is unmapped, not resident, or damaged.
     ScriptUnreadable = 19, "script_unreadable";
     /// Script frames are half-written or damaged, or do not fit the native ones.
     BadScriptFrame = 20, "bad_script_frame";
+    /// A virtual thread's outer frames lie in the heap, between its inner ones and its carrier's.
+    FrozenFrames = 21, "frozen_frames";
 }
 
 impl Stop {

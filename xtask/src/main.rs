@@ -87,6 +87,14 @@ enum Task {
     /// Work on every version of CPython that sframe reads
     #[command(subcommand)]
     Python(PythonTask),
+    /// Run the tests of Java and Node on every version, or on Debian's in a guest
+    Jits {
+        /// Boot a guest of this architecture
+        #[arg(long)]
+        guest: Option<Arch>,
+        /// Run only the tests whose names contain this
+        filter: Option<String>,
+    },
     /// Fuzz the parsers, side by side
     Fuzz {
         /// [default: all]
@@ -145,6 +153,10 @@ impl Task {
             Self::Fuzz { targets, minutes } => fuzz::run(&targets, minutes),
             Self::Python(PythonTask::Offsets) => python::write_offsets(),
             Self::Python(PythonTask::Test { filter }) => test::every_python(filter.as_deref()),
+            Self::Jits { guest: None, filter } => test::every_jit(filter.as_deref()),
+            Self::Jits { guest, filter } => {
+                vm::run(guest, Series::ALL.first().copied(), &Job::Jits(filter.as_deref()))
+            }
             Self::Lint => tasks::lint(),
             Self::Bench { args } => tasks::bench(&args),
         }

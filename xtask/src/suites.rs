@@ -9,6 +9,8 @@ const HOST_ONLY: &[&str] = &[
     "bad_input::",
     "damage::",
     "endings::",
+    "java::",
+    "javascript::",
     "jit::only_a_map",
     "inspect::",
     // Emulated, the profiler is still reading busybox when these brief processes end.
@@ -63,7 +65,14 @@ pub const ONLY_WITH_ALL: &[&str] = &[
     "host::serve::page::",
 ];
 
+/// Emulated, these take many minutes. So guests run them only for `cargo xtask jits`.
+pub const JITS: &[&str] = &["java::", "javascript::"];
+/// Those of them that need no more than one Java and one Node.
+pub const JITS_IN_GUESTS: &[&str] = &["java::own::", "javascript::own::"];
+
 const NEED_CONDA: &[&str] = &[
+    "java::versions::",
+    "javascript::versions::",
     "host::python::versions::",
     "sframe_versions::",
     "pointer_auth::with_sframe_v2",

@@ -89,6 +89,14 @@ pub fn every_python(filter: Option<&str>) -> Result<()> {
     cargo.args(suites::skipping(suites::GUEST_ONLY)).run()
 }
 
+pub fn every_jit(filter: Option<&str>) -> Result<()> {
+    let mut environment = environment(&[Tool::Special(setup::jits::every)])?;
+    environment.set("SFRAME_TEST_JIT_SECONDS", "3.5");
+    let mut cargo = tasks::cargo_running_as_root(&environment, "test")?;
+    cargo.args(["--workspace", "--test=system", "--", "--nocapture"]);
+    cargo.args(filter.map_or(suites::JITS.to_vec(), |filter| vec![filter])).run()
+}
+
 pub fn oracle(steps: u64) -> Result<()> {
     let mut cargo = environment(&[])?.cargo();
     cargo.env("SFRAME_ORACLE_STEPS", steps.to_string()).stdout(io::stdout());
@@ -100,5 +108,6 @@ pub fn oracle(steps: u64) -> Result<()> {
 fn environment(more: &[Tool]) -> Result<Environment> {
     let mut environment = setup::ensure(&[setup::BUILD, setup::TESTS, setup::HOST_TESTS, more])?;
     environment.set("SFRAME_TEST_PROGRAMS", programs::build(Arch::host()?, Selection::All)?);
+    environment.set("SFRAME_TEST_JIT_PROGRAMS", programs::jits::build(Arch::host()?)?);
     Ok(environment)
 }

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::stop::WalkState;
+use crate::{address::CodeAddress, stop::WalkState};
 
 /// Of one stack, anchors included.
 pub const MAX_ENTRIES: usize = 2048;
@@ -16,7 +16,8 @@ pub struct Section {
     pub table: u32,
     pub entries: u16,
     pub status: WalkState,
-    pub unused: u8,
+    /// Each user frame is followed by its SP, and with 4 by an entry of its own.
+    pub words_a_frame: u8,
 }
 
 /// A script frame, or an anchor: an address in the native frame that runs those since the last one.
@@ -33,6 +34,11 @@ pub struct Entry {
 const ANCHOR: u64 = 1 << 63;
 
 impl Entry {
+    /// Goes with a native frame that runs no script function.
+    pub const NONE: Self = Self::frame(0, 0, 0);
+    /// Goes with one whose function cannot be told.
+    pub const LOST: Self = Self::frame(1, 0, 0);
+
     /// `identity` is the address of what the runtime keeps of the function.
     #[inline(always)]
     pub const fn frame(identity: u64, guard: u32, position: i32) -> Self {
@@ -58,6 +64,12 @@ impl Entry {
     #[inline(always)]
     pub const fn key(self, process: u64) -> u64 {
         mix(mix(process, self.tagged_address), self.guard as u64) | 1
+    }
+
+    /// The same for one place in a JIT compiler's code, where it may have inlined other functions.
+    #[inline(always)]
+    pub const fn site_key(self, process: u64, pc: CodeAddress) -> u64 {
+        self.key(mix(process, pc.0) ^ self.position as u32 as u64)
     }
 }
 

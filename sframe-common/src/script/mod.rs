@@ -1,23 +1,22 @@
-//! Reads an interpreter's own frames, a bounded step at a time. The kernel, snapshots and the tests
-//! all run this code. A runtime adds its reader here, to the two `match`es.
+//! Reads a runtime's own frames. The kernel, userspace and the tests all run this code.
+//!
+//! An interpreter's are on the heap, and are read a bounded step at a time: it adds its reader to
+//! the two `match`es here. A JIT compiler's are read frame by frame, along with the walk.
 
 mod entry;
+pub mod hotspot;
 mod memory;
 pub mod python;
 mod reading;
+mod recall;
+pub mod v8;
 
 pub use self::{
     entry::{Entry, MAX_ENTRIES, Section, mix},
     memory::{Block, Memory, Span},
-    reading::{Description, Outcome, Reading, Subject},
+    reading::{Description, Outcome, Reading, Subject, reader},
 };
 use crate::stop::{Stop, WalkState};
-
-/// The values of [`Description::reader`].
-pub mod reader {
-    pub const NONE: u32 = 0;
-    pub const PYTHON: u32 = 1;
-}
 
 /// Bounds the time of one reading, whatever the memory holds.
 pub const MAX_STEPS: u32 = 16_384;

@@ -5,17 +5,32 @@ use bytemuck::{Pod, Zeroable};
 use super::{
     entry::{Entry, MAX_ENTRIES, Section, mix},
     memory::{Block, Window},
+    recall::Recall,
 };
 use crate::{
     opaque,
     stop::{Stop, WalkState},
 };
 
+/// The values of [`Description::reader`].
+pub mod reader {
+    pub const NONE: u32 = 0;
+    pub const PYTHON: u32 = 1;
+    pub const HOTSPOT: u32 = 2;
+    pub const V8: u32 = 3;
+
+    /// Whether its frames lie on the native stack, so that each entry goes with a frame of the walk.
+    #[inline(always)]
+    pub const fn is_jit(reader: u32) -> bool {
+        reader >= HOTSPOT
+    }
+}
+
 /// How to read the runtime in one file, at the place where a process has that file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Description {
-    /// One of [`reader`](super::reader).
+    /// One of [`reader`].
     pub reader: u32,
     /// The number of the file's table.
     pub table: u32,
@@ -39,6 +54,8 @@ pub struct Subject {
 #[repr(C)]
 pub struct Reading {
     pub subject: Subject,
+    /// See [`Section::process`].
+    pub process: u64,
     /// What the reader left here for this thread last time, or 0. It must not be trusted.
     pub hint: u64,
     /// The number of entries so far. A reader may take some back.
@@ -48,6 +65,9 @@ pub struct Reading {
     pub blocks: [Block; 2],
     pub window: Window,
     pub memo: Memo,
+    pub recall: Recall,
+    /// A JIT compiler's reader's own. It is kept from one sample to the next.
+    pub jit: [u64; 98],
 }
 
 const MEMO_SLOTS: usize = 128;
@@ -114,8 +134,9 @@ impl Reading {
 
     #[inline(always)]
     pub fn section(&self, status: WalkState) -> Section {
-        let Description { code, table, .. } = self.subject.description;
-        Section { code, table, entries: self.count as u16, status, unused: 0 }
+        let Description { code, table, reader, .. } = self.subject.description;
+        let words_a_frame = if reader::is_jit(reader) { 4 } else { 2 };
+        Section { code, table, entries: self.count as u16, status, words_a_frame }
     }
 }
 

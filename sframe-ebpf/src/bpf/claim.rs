@@ -7,7 +7,7 @@ use sframe_common::{config::SPARE_STATES, scratch::Scratch};
 
 use super::{
     maps::{self, SCRATCH, config},
-    walk::{Flow, repeat},
+    repeat::{Flow, repeat},
 };
 
 const NONE: u64 = u32::MAX as u64;

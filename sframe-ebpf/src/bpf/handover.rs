@@ -13,8 +13,8 @@ use sframe_common::{
 use super::{
     maps::{RECORDS, config},
     memory::{Stack, read_word},
+    repeat::{Flow, repeat},
     task::Task,
-    walk::{Flow, repeat},
 };
 
 const CHUNK: u64 = CHUNK_BYTES as u64;

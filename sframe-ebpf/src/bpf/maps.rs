@@ -49,6 +49,10 @@ pub static SCRATCH: Array<Scratch> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 #[map]
 pub static SENT: Array<SentBucket> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 
+/// See [`SHAPE_SLOTS`](sframe_common::record::SHAPE_SLOTS).
+#[map]
+pub static SHAPES: Array<u64> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+
 /// A thread's hint, and that mixed with whose it is.
 #[map]
 pub static HINTS: Array<[u64; 2]> = Array::with_max_entries(1, 0);

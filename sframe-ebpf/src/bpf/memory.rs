@@ -1,10 +1,11 @@
-//! Reads the current task's stack.
+//! Reads the current task's memory.
 
 use aya_ebpf::helpers::{bpf_probe_read_user, generated};
 use sframe_common::{
     arch::Registers,
     opaque,
     scratch::{WINDOW_BYTES, Window},
+    script::Memory,
     step::ThreadReader,
 };
 
@@ -76,4 +77,17 @@ impl ThreadReader for Stack<'_> {
 pub fn read_word(address: u64) -> Option<u64> {
     // SAFETY: the helper checks the address.
     unsafe { bpf_probe_read_user(address as *const u64) }.ok()
+}
+
+pub struct UserMemory;
+
+impl Memory for UserMemory {
+    #[inline(always)]
+    fn copy<const N: usize>(&mut self, address: u64, bytes: u64, into: &mut [u64; N]) -> bool {
+        let bytes = (opaque(bytes.wrapping_sub(1)) % size_of_val(into) as u64 + 1) as u32;
+        // SAFETY: there is that much room, and the helper checks the address.
+        unsafe {
+            generated::bpf_probe_read_user(into.as_mut_ptr().cast(), bytes, address as _) == 0
+        }
+    }
 }

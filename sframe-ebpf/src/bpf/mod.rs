@@ -2,10 +2,12 @@
 
 mod claim;
 mod handover;
+mod jit;
 mod maps;
 mod memory;
 mod probes;
 mod processes;
+mod repeat;
 mod rules;
 mod runtime;
 mod sample;

@@ -26,23 +26,18 @@ pub fn cached(cache: &Cache, version: u64, address: u64) -> Option<ShortRule> {
     (entry.address == address && entry.version == version as u32).then_some(entry.rule)
 }
 
-/// For an address that is not `cached`. Gives `None` where userspace has yet to supply the mapping
-/// or the page.
+/// For an address that is not `cached`. Leaves the rule in `cache.found`, or is false where userspace
+/// has yet to supply the mapping or the page.
 #[inline(always)]
-pub fn find<'a>(
-    cache: &'a mut Cache,
-    process: &Process,
-    version: u64,
-    address: u64,
-) -> Option<&'a PackedRule> {
-    let index = slot(version, address) % LONG_ENTRIES;
-    if cache.long[index].address == address && cache.long[index].version == version as u32 {
-        return Some(&cache.long[index].rule);
+pub fn find(cache: &mut Cache, process: &Process, version: u64, address: u64) -> bool {
+    let entry = &cache.long[slot(version, address) % LONG_ENTRIES];
+    if entry.address == address && entry.version == version as u32 {
+        cache.found = entry.rule;
+        return true;
     }
-    refill(cache, process, version, address).then_some(&cache.found)
+    refill(cache, process, version, address)
 }
 
-/// Leaves the rule in `cache.found`.
 #[inline(never)]
 fn refill(cache: &mut Cache, process: &Process, version: u64, address: u64) -> bool {
     if cache.mapping_version != version || !cache.mapping.contains(address) {

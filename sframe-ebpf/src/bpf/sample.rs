@@ -16,6 +16,7 @@ use sframe_common::{
     record::{MAX_KERNEL_FRAMES, MAX_USER_FRAMES, Origin, SampleHeader, kind},
     rule::Source,
     scratch::{FRAME_SLOTS, Scratch},
+    script::reader,
     step::Cursor,
     stop::{Stop, WalkState},
     time::Time,
@@ -23,7 +24,7 @@ use sframe_common::{
 
 use super::{
     claim::fetch_add,
-    handover,
+    handover, jit,
     maps::{RECORDS, as_loaded, config},
     memory::{NO_WINDOW, read_word},
     processes::Sampled,
@@ -71,7 +72,7 @@ pub fn begin(cause: Cause, sampled: &Sampled, scratch: &mut Scratch) {
     header.stamp = sampled.stamp;
     header.cgroup = cgroup;
     header.comm = sampled.task.comm();
-    scratch.frame_count = 0;
+    (scratch.frame_count, scratch.jit_reader, scratch.is_urgent) = (0, reader::NONE, 0);
 }
 
 #[inline(always)]
@@ -153,13 +154,17 @@ fn add_user_frames(
     if let Some(process) = sampled.process {
         if script::has_runtime(process) {
             script::describe(sampled.task, process, &mut scratch.script.reading.subject);
-            script::add_entries(scratch);
+            script::begin(scratch);
+            jit::begin(scratch);
         }
         let version = as_loaded(&process.version);
         // The stamp is read last, in case the element was reused since it was looked up.
         if version != 0 && as_loaded(&process.stamp) == sampled.stamp {
             scratch.header.version = version;
             walk(scratch, process);
+        }
+        if scratch.jit_reader != reader::NONE {
+            jit::end(scratch);
         }
     }
     let is_handed_over = as_loaded(&scratch.header.status) == WalkState::HANDED_OVER;
@@ -196,7 +201,9 @@ fn is_filling(scratch: &mut Scratch) -> bool {
 #[inline(always)]
 fn send(scratch: &mut Scratch) -> bool {
     // A wake-up costs more than a walk, so the reader otherwise comes on a timer.
-    let urgent = scratch.header.status == WalkState::HANDED_OVER || is_filling(scratch);
+    let urgent = scratch.header.status == WalkState::HANDED_OVER
+        || scratch.is_urgent != 0
+        || is_filling(scratch);
     let wakeup = if urgent { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
     // Bounded after the last call: 6.1's verifier forgets the bounds of a value spilled across one.
     let frames = opaque(as_loaded(&scratch.frame_count)).min(FRAME_SLOTS as u64);

@@ -12,17 +12,18 @@ use sframe_common::{
     opaque,
     record::{
         EXCERPT_BYTES, ExcerptHeader, HINT_SLOTS, MAX_KERNEL_FRAMES, MAX_SCRIPTED_USER_FRAMES,
-        kind, sent_bucket,
+        SentBucket, kind, sent_bucket,
     },
     scratch::{Scratch, Script},
-    script::{self, Entry, Memory, Outcome, Section, Subject, mix, reader},
+    script::{self, Description, Entry, Outcome, Section, Subject, mix, reader},
     stop::{Stop, WalkState},
 };
 
 use super::{
     maps::{HINTS, RECORDS, SENT, as_loaded, config},
+    memory::UserMemory,
+    repeat::{Flow, repeat},
     task::Task,
-    walk::{Flow, repeat},
 };
 
 /// Bounds the time that one sample spends on new functions. The others' turn comes with the next.
@@ -31,17 +32,6 @@ const EXCERPT_BYTES_A_SAMPLE: i64 = 512 << 10;
 const _: () = assert!(
     offset_of!(Script, excerpt_bytes) == offset_of!(Script, excerpt) + size_of::<ExcerptHeader>()
 );
-
-struct UserMemory;
-
-impl Memory for UserMemory {
-    #[inline(always)]
-    fn copy<const N: usize>(&mut self, address: u64, bytes: u64, into: &mut [u64; N]) -> bool {
-        let bytes = opaque(bytes.wrapping_sub(1)) % size_of_val(into) as u64 + 1;
-        // SAFETY: there is that much room, and the helper checks the address.
-        unsafe { bpf_probe_read_user(into.as_mut_ptr().cast(), bytes as u32, address as _) == 0 }
-    }
-}
 
 #[inline(always)]
 pub fn has_runtime(process: &Process) -> bool {
@@ -60,18 +50,38 @@ pub fn describe(task: Task, process: &Process, subject: &mut Subject) {
     subject.is_alone = (HOST.machine == Machine::Aarch64 && task.live_threads() == Some(1)).into();
 }
 
-/// Appends a section and its entries to the kernel's frames, and has the walk keep each SP.
+/// Makes room for a section and its entries after the kernel's frames, and has the walk keep each SP.
+#[inline(always)]
+pub fn begin(scratch: &mut Scratch) {
+    let (header, reading) = (&mut scratch.header, &mut scratch.script.reading);
+    let Description { table, reader, .. } = reading.subject.description;
+    reading.process =
+        Section::process(config!(script_seed), header.origin.pid, header.stamp, table);
+    header.kind = kind::SCRIPTED_SAMPLE;
+    if reader::is_jit(reader) {
+        scratch.jit_reader = reader;
+        reading.begin(0);
+        // The entry is written after the walk.
+        (reading.count, scratch.script.status) = (1, WalkState::COMPLETE);
+    } else {
+        read_entries(scratch);
+    }
+    let reading = &scratch.script.reading;
+    let (section, count) = (reading.section(scratch.script.status), reading.count);
+    put(scratch, 0, bytemuck::must_cast(section));
+    scratch.slots_a_frame = section.words_a_frame.into();
+    scratch.frame_count += 2 * (1 + count);
+    scratch.frame_limit = scratch.frame_count + 2 * MAX_SCRIPTED_USER_FRAMES as u64;
+}
+
 #[inline(never)]
-pub fn add_entries(scratch: &mut Scratch) {
+fn read_entries(scratch: &mut Scratch) {
     let (header, script) = (&mut scratch.header, &mut scratch.script);
-    let table = script.reading.subject.description.table;
-    script.process = Section::process(config!(script_seed), header.origin.pid, header.stamp, table);
     (script.excerpt.kind, script.excerpt.pid) = (kind::EXCERPT.into(), header.origin.pid);
     (script.allowance, script.status) =
         (EXCERPT_BYTES_A_SAMPLE, WalkState::stopped(Stop::BadScriptFrame));
-    header.kind = kind::SCRIPTED_SAMPLE;
 
-    let thread = mix(script.process, header.origin.tid.into());
+    let thread = mix(script.reading.process, header.origin.tid.into());
     let Some(slot) = HINTS.get_ptr_mut(thread as u32 % HINT_SLOTS) else { return };
     // SAFETY: another CPU may write meanwhile, but then the two words do not agree.
     let [hint, check] = unsafe { slot.read_volatile() };
@@ -83,17 +93,11 @@ pub fn add_entries(scratch: &mut Scratch) {
         // SAFETY: as above.
         unsafe { slot.write_volatile([script.reading.hint, script.reading.hint ^ thread]) };
     }
-
-    let (section, count) = (script.reading.section(script.status), script.reading.count);
-    put(scratch, 0, bytemuck::must_cast(section));
-    scratch.frame_count += 2 * (1 + count);
-    scratch.frame_limit = scratch.frame_count + 2 * MAX_SCRIPTED_USER_FRAMES as u64;
-    scratch.slots_a_frame = 2;
 }
 
 /// Index 0 is the section's.
 #[inline(always)]
-fn put(scratch: &mut Scratch, index: usize, words: [u64; 2]) {
+pub fn put(scratch: &mut Scratch, index: usize, words: [u64; 2]) {
     let first = usize::from(scratch.header.kernel_frames) % (MAX_KERNEL_FRAMES + 1);
     let slot = opaque((first + 2 * index) as u64) as usize;
     if slot <= scratch.frames.len() - 2 {
@@ -125,7 +129,7 @@ fn announce(scratch: &mut &mut Scratch, entry: Entry) {
     if entry.is_anchor() {
         return;
     }
-    let key = entry.key(scratch.script.process);
+    let key = entry.key(scratch.script.reading.process);
     let Some(bucket) = SENT.get_ptr_mut(sent_bucket(key)) else { return };
     // SAFETY: others may write meanwhile, which at worst has a function sent twice.
     let bucket = unsafe { &mut *bucket };
@@ -135,9 +139,14 @@ fn announce(scratch: &mut &mut Scratch, entry: Entry) {
     (scratch.script.excerpt.key, scratch.script.identity) = (key, entry.address());
     repeat(script::MAX_SPANS, send_excerpt, scratch);
     if as_loaded(&scratch.script.identity) != 0 {
-        // The time picks the victim, so that two functions do not keep evicting each other.
-        bucket[(scratch.header.origin.time.nanos >> 10) as usize % bucket.len()] = key;
+        note_sent(scratch, bucket, key);
     }
+}
+
+#[inline(always)]
+pub fn note_sent(scratch: &Scratch, bucket: &mut SentBucket, key: u64) {
+    // The time picks the victim, so that two functions do not keep evicting each other.
+    bucket[(scratch.header.origin.time.nanos >> 10) as usize % bucket.len()] = key;
 }
 
 extern "C" fn send_excerpt(index: u64, scratch: &mut &mut Scratch) -> Flow {

@@ -11,7 +11,7 @@ use sframe_common::{
 
 use super::{
     maps::config,
-    walk::{Flow, repeat},
+    repeat::{Flow, repeat},
 };
 
 /// A pointer to a kernel structure. The verifier knows the type of a `TYPED` one, and lets us

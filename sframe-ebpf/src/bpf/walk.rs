@@ -1,17 +1,26 @@
 //! The loop over a stack's frames.
 
-use aya_ebpf::helpers::bpf_loop;
 use sframe_common::{
     arch::HOST,
     mappings::Process,
-    packed::PackedRule,
+    packed::{PackedRule, action},
     record::MAX_SCRIPTED_USER_FRAMES,
-    scratch::{FRAME_SLOTS, Scratch},
+    scratch::{Cache, FRAME_SLOTS, Scratch},
+    script::{
+        hotspot::{self, Verdict},
+        reader,
+    },
     step::Cursor,
     stop::{Stop, WalkState},
 };
 
-use super::{maps::as_loaded, memory::Stack, rules};
+use super::{
+    jit,
+    maps::as_loaded,
+    memory::Stack,
+    repeat::{Flow, repeat},
+    rules,
+};
 
 struct Walk<'a> {
     scratch: &'a mut Scratch,
@@ -30,28 +39,9 @@ pub fn walk(scratch: &mut Scratch, process: &Process) {
 /// several frames, until one is not in the cache of short rules.
 extern "C" fn visit_frames(_index: u64, walk: &mut Walk) -> Flow {
     let (version, process) = (walk.scratch.header.version, walk.process);
-    let Scratch {
-        window_start,
-        frame_count,
-        frame_limit,
-        slots_a_frame,
-        handover,
-        header,
-        frames,
-        window,
-        cache,
-        ..
-    } = walk.scratch;
-    let stack = Stack { window_start, window, registers: &handover.registers };
-    let mut trail = Trail {
-        cursor: &mut handover.cursor,
-        stack,
-        frames,
-        frame_count,
-        slots_a_frame,
-        status: &mut header.status,
-    };
-    let is_full = |trail: &Trail| *trail.frame_count >= *frame_limit;
+    let frame_limit = walk.scratch.frame_limit;
+    let (mut trail, cache) = Trail::of(walk.scratch);
+    let is_full = |trail: &Trail| *trail.frame_count >= frame_limit;
 
     'cached: {
         // Written out, since the verifier would follow a loop's every path.
@@ -72,13 +62,42 @@ extern "C" fn visit_frames(_index: u64, walk: &mut Walk) -> Flow {
         visit_cached!(1 2 3 4);
         return Flow::Continue;
     }
-    match rules::find(cache, process, version, trail.cursor.lookup_address().0) {
-        Some(rule) => trail.visit(rule),
-        None => {
-            *trail.status = WalkState::HANDED_OVER;
-            Flow::Break
+    let address = trail.cursor.lookup_address().0;
+    let scratch = &mut *walk.scratch;
+    let has_rule = if scratch.jit_reader == reader::HOTSPOT {
+        find_in_jvm(scratch, process, address)
+    } else {
+        rules::find(&mut scratch.cache, process, version, address)
+    };
+    if scratch.jit_reader == reader::V8 {
+        jit::mend_v8_rule(scratch);
+    }
+    let (mut trail, cache) = Trail::of(scratch);
+    if !has_rule {
+        *trail.status = WalkState::HANDED_OVER;
+        return Flow::Break;
+    }
+    trail.visit(&cache.found)
+}
+
+/// The same as [`rules::find`], but the JVM has the last word on code that is in no file.
+#[inline(always)]
+fn find_in_jvm(scratch: &mut Scratch, process: &Process, address: u64) -> bool {
+    if !hotspot::claims(&mut scratch.script.reading, address) {
+        let has_rule = rules::find(&mut scratch.cache, process, scratch.header.version, address);
+        if !has_rule || scratch.cache.found.cfa.kind() != action::FRAME_POINTER {
+            return has_rule;
         }
     }
+    match jit::look(scratch) {
+        Verdict::Known => {
+            // A plain copy between places so well aligned crashes LLVM.
+            scratch.cache.found = as_loaded(&hotspot::found(&mut scratch.script.reading).rule);
+        }
+        Verdict::Elsewhere => {}
+        Verdict::Shapeless | Verdict::Unreadable => return false,
+    }
+    true
 }
 
 struct Trail<'a> {
@@ -90,7 +109,17 @@ struct Trail<'a> {
     status: &'a mut WalkState,
 }
 
-impl Trail<'_> {
+impl<'a> Trail<'a> {
+    #[inline(always)]
+    fn of(scratch: &'a mut Scratch) -> (Self, &'a mut Cache) {
+        let Scratch { window_start, frame_count, slots_a_frame, handover, frames, window, .. } =
+            scratch;
+        let stack = Stack { window_start, window, registers: &handover.registers };
+        let (cursor, status) = (&mut handover.cursor, &mut scratch.header.status);
+        let trail = Self { cursor, stack, frames, frame_count, slots_a_frame, status };
+        (trail, &mut scratch.cache)
+    }
+
     /// Notes the cursor's frame, and steps to its caller.
     #[inline(always)]
     fn visit(&mut self, rule: &PackedRule) -> Flow {
@@ -112,17 +141,4 @@ impl Trail<'_> {
             }
         }
     }
-}
-
-#[repr(u64)]
-pub enum Flow {
-    Continue = 0,
-    Break = 1,
-}
-
-/// A loop whose body the verifier checks once rather than once a turn.
-#[inline(always)]
-pub fn repeat<T>(times: u32, body: extern "C" fn(u64, &mut T) -> Flow, state: &mut T) {
-    // SAFETY: the kernel calls `body` with `state`, and only during this call.
-    unsafe { bpf_loop(times, body as *mut _, core::ptr::from_mut(state).cast(), 0) };
 }

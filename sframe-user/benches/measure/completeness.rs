@@ -25,9 +25,8 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("cargo build", "build_crate"),
     ("PostgreSQL under pgbench", "postgresql"),
     ("Go, stripped", "go_program"),
-    ("Node", "node_program"),
-    ("Java, `-XX:+PreserveFramePointer`", "java_program -XX:+PreserveFramePointer"),
-    ("Java, without flags", "java_program"),
+    ("Node, the TypeScript compiler", "compile_typescript"),
+    ("Java, javac on its own source", "compile_java"),
     ("300 commands of 10 ms", "brief_commands"),
 ];
 

@@ -6,6 +6,7 @@ mod churn;
 mod completeness;
 mod cost;
 mod flattening;
+mod jits;
 mod lightswitch;
 mod meter;
 mod process;
@@ -14,6 +15,7 @@ mod real;
 mod recording;
 mod report;
 mod scaling;
+mod shares;
 mod walkers;
 mod workload;
 
@@ -43,6 +45,11 @@ enum Measurement {
     },
     /// The cost of Python's frames, and their agreement with py-spy
     Python {
+        #[arg(long, default_value = "5", value_parser = clap::value_parser!(u32).range(1..))]
+        rounds: u32,
+    },
+    /// The cost of Java's and Node's frames, and their agreement with those runtimes' own profilers
+    Jits {
         #[arg(long, default_value = "5", value_parser = clap::value_parser!(u32).range(1..))]
         rounds: u32,
     },
@@ -134,6 +141,7 @@ fn main() -> Result<()> {
             completeness::run(&filter.unwrap_or_default())
         }
         Some(Measurement::Python { rounds }) => python::run(rounds),
+        Some(Measurement::Jits { rounds }) => jits::run(rounds),
         Some(Measurement::Churn) => churn::run(),
         Some(Measurement::Agent { minutes }) => agent::run(minutes),
     }

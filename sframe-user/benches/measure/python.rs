@@ -1,7 +1,6 @@
 //! What Python's frames cost, and how they compare with py-spy's.
 
 use std::{
-    collections::BTreeMap,
     env, fs,
     io::Read as _,
     path::{Path, PathBuf},
@@ -16,13 +15,12 @@ use crate::{
     process::Copies,
     recording::Recording,
     report::{self, Series, Targets},
-    source,
+    shares, source,
     walkers::{self, Pace},
 };
 
 const DEBIAN: &str = "/usr/bin/python3";
 const PACE: Pace = Pace { rate: 997, window: Duration::from_secs(1) };
-const TOP_FUNCTIONS: usize = 10;
 
 pub fn run(rounds: u32) -> Result<()> {
     let _statistics = aya::sys::enable_stats(aya::sys::Stats::RunTime)?;
@@ -97,38 +95,14 @@ fn beside_py_spy(folder: &Path, targets: &mut Targets) -> Result<()> {
     Recording::start(folder, 997, &words, Stdio::null())?.sframe.0.wait()?;
 
     let read = |name| fs::read_to_string(folder.join(name));
-    let theirs = shares(&read("theirs.folded")?, Some);
-    let ours = shares(&read("cpu.folded")?, |frame| frame.strip_suffix("_[py]"));
-    let mut top: Vec<_> = theirs.iter().collect();
-    top.sort_by(|left, right| right.1.total_cmp(left.1));
-    report::start_table("Innermost Python function, %", &["Function", "py-spy", "sframe"]);
-    let mut widest = 0.0_f64;
-    for (function, theirs) in top.into_iter().take(TOP_FUNCTIONS) {
-        let ours = ours.get(function).copied().unwrap_or_default();
-        println!("| `{function}` | {theirs:.1} | {ours:.1} |");
-        widest = widest.max((ours - theirs).abs());
-    }
-    let mut difference = Series::default();
-    difference.push(widest);
-    targets.at_most("Points from py-spy, in its top 10", 3.0, &difference);
+    let theirs = shares::of_folded(&read("theirs.folded")?, bare);
+    let ours = shares::of_folded(&read("cpu.folded")?, |frame| bare(frame.strip_suffix("_[py]")?));
+    shares::compare("Python", "py-spy", &theirs, &ours, targets);
     Ok(())
 }
 
-/// The share of each innermost function, without its class, among stacks that have any.
-fn shares<'a>(
-    folded: &'a str,
-    title: impl Fn(&'a str) -> Option<&'a str>,
-) -> BTreeMap<String, f64> {
-    let leaf = |line: &'a str| {
-        let (stack, count) = line.rsplit_once(' ')?;
-        let (function, file) = stack.rsplit(';').find_map(&title)?.split_once(" (")?;
-        let name = format!("{} ({}", function.rsplit('.').next()?, file.rsplit('/').next()?);
-        Some((name, count.parse::<f64>().ok()?))
-    };
-    let total: f64 = folded.lines().filter_map(leaf).map(|(_, count)| count).sum();
-    let mut shares = BTreeMap::new();
-    for (name, count) in folded.lines().filter_map(leaf) {
-        *shares.entry(name).or_default() += 100.0 * count / total;
-    }
-    shares
+/// A function without its class, and its file without its folder.
+fn bare(title: &str) -> Option<String> {
+    let (function, file) = title.split_once(" (")?;
+    Some(format!("{} ({}", function.rsplit('.').next()?, file.rsplit('/').next()?))
 }

@@ -118,7 +118,7 @@ fn cure(stop: Stop) -> Option<&'static str> {
         Stop::NoUnwindInfo => "build the innermost such file with -fasynchronous-unwind-tables",
         Stop::UnknownRegister => "keep .eh_frame in the binaries",
         Stop::BadFramePointer | Stop::UncertainCaller => {
-            "have generated code keep frame pointers, in Java with -XX:+PreserveFramePointer"
+            "have generated code keep frame pointers, unless it is Java's or Node's"
         }
         Stop::StackUnreadable | Stop::ScriptUnreadable => "add memory, or turn swap off",
         Stop::UnreadableFile => "run with sudo; -v names the files",

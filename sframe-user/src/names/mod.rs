@@ -99,6 +99,7 @@ impl Namer {
                 line: address as u32,
                 ..Name::placeholder(function)
             },
+            Code::Stub { name, .. } => Name::placeholder(name),
             Code::Probe => Name::placeholder("[uprobes]"),
             Code::Unknown => Name::placeholder(UNKNOWN_CODE),
             Code::Kernel => {
@@ -122,7 +123,11 @@ impl Namer {
         match module.code {
             Code::File(_) | Code::Unreadable => address,
             Code::Kernel => self.kernel().offset(address, extent(module)),
-            Code::Generated(_) | Code::Script { .. } | Code::Probe | Code::Unknown => 0,
+            Code::Generated(_)
+            | Code::Script { .. }
+            | Code::Stub { .. }
+            | Code::Probe
+            | Code::Unknown => 0,
         }
     }
 

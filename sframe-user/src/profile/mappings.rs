@@ -21,7 +21,8 @@ pub fn around(module: &Module, address: u64) -> Mapping {
             mapping.path = format!("{}{loaded}", Kind::KERNEL_MAPPING);
         }
         Code::Script { language, .. } => mapping.path = language.mapping.to_owned(),
-        Code::Unreadable | Code::Generated(_) | Code::Probe | Code::Unknown => {}
+        Code::Unreadable | Code::Generated(_) | Code::Stub { .. } | Code::Probe | Code::Unknown => {
+        }
     }
     mapping
 }

@@ -1,23 +1,31 @@
 //! A file goes in. Out comes the runtime that it holds, if any: how the kernel reads its frames,
 //! and how those are named. A runtime is a folder, and a line in each of the lists below.
 
+mod hotspot;
+mod jit;
 mod language;
+mod memory;
 pub mod python;
 mod runtime;
+mod v8;
 
 use std::path::Path;
 
 pub use self::{
+    jit::{Compiler, Jit, Place, PlaceKind},
     language::Language,
-    runtime::{Bytes, Function, Reader, Runtime},
+    memory::{Bytes, Live},
+    runtime::{Access, Function, Reader, Runtime},
 };
 use crate::tables::elf::Binary;
 
-pub const LANGUAGES: &[&Language] = &[&python::LANGUAGE];
+pub const LANGUAGES: &[&Language] = &[&python::LANGUAGE, &hotspot::LANGUAGE, &v8::LANGUAGE];
 
 /// Every file of code is asked, so this must be quick for those that hold none.
 pub fn recognise(binary: &Binary) -> Option<Runtime> {
-    [python::recognise].into_iter().find_map(|recognise| recognise(binary))
+    [python::recognise, hotspot::recognise, v8::recognise]
+        .into_iter()
+        .find_map(|recognise| recognise(binary))
 }
 
 /// Whether a file is worth opening before a sample needs it. Any other can hold a runtime too.

@@ -2,18 +2,26 @@
 
 use std::ops::Range;
 
-use sframe_common::script::{Description, Entry, Memory};
+use sframe_common::script::{Description, Entry};
 
-use super::Language;
+use super::{Bytes, Jit, Language};
 
 pub struct Runtime {
     pub language: &'static Language,
     /// Such as "CPython 3.11.2".
     pub title: String,
-    /// The native function that runs script frames, in the file's own addresses.
-    pub interpreter: Range<u64>,
+    /// One of its native functions, in the file's own addresses. An interpreter's is the one that
+    /// runs script frames.
+    pub landmark: Range<u64>,
     /// Or why its frames are not read.
-    pub reader: Result<Box<dyn Reader>, String>,
+    pub access: Result<Access, String>,
+}
+
+pub enum Access {
+    /// Its frames are on the heap.
+    Interpreter(Box<dyn Reader>),
+    /// Its frames are on the native stack.
+    Jit(Box<dyn Jit>),
 }
 
 pub trait Reader: Send + Sync {
@@ -28,26 +36,24 @@ pub trait Reader: Send + Sync {
 }
 
 impl Runtime {
-    pub fn describe(&self, table: u32, bias: u64) -> Option<Description> {
-        let code = self.interpreter.start.wrapping_add(bias);
-        let mut description = Description { table, code, ..bytemuck::Zeroable::zeroed() };
-        self.reader.as_ref().ok()?.describe(bias, &mut description);
-        Some(description)
+    /// Lacks the reader and its detail.
+    pub fn blank_description(&self, table: u32, bias: u64) -> Description {
+        let code = self.landmark.start.wrapping_add(bias);
+        Description { table, code, ..bytemuck::Zeroable::zeroed() }
     }
-}
 
-/// A process's memory, or copies of parts of it.
-pub trait Bytes {
-    /// Says how much of `into` it has filled.
-    fn read(&mut self, address: u64, into: &mut [u8]) -> usize;
-}
+    pub fn reader(&self) -> Option<&dyn Reader> {
+        match &self.access {
+            Ok(Access::Interpreter(reader)) => Some(&**reader),
+            _ => None,
+        }
+    }
 
-/// A copy ends with its object, and readers fetch ahead. So what is missing reads as zeros.
-impl Memory for &mut dyn Bytes {
-    fn copy<const N: usize>(&mut self, address: u64, bytes: u64, into: &mut [u64; N]) -> bool {
-        into.fill(0);
-        let into: &mut [u8] = bytemuck::cast_slice_mut(into);
-        self.read(address, &mut into[..(bytes as usize).min(8 * N)]) > 0
+    pub fn jit(&self) -> Option<&dyn Jit> {
+        match &self.access {
+            Ok(Access::Jit(jit)) => Some(&**jit),
+            _ => None,
+        }
     }
 }
 

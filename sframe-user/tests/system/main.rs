@@ -20,6 +20,8 @@ mod go;
 mod guest;
 mod host;
 mod inspect;
+mod java;
+mod javascript;
 mod jit;
 mod kernel;
 mod names;

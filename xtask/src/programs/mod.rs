@@ -1,5 +1,6 @@
 //! Builds the test programs ahead of the tests, which may run where there is no compiler.
 
+pub mod jits;
 mod list;
 
 use std::fs;

@@ -28,6 +28,15 @@ pub fn binutils(version: &str, arch: Arch) -> Result<PathBuf> {
 /// Installs exactly these packages under `name` in the cache. Their declared dependencies would
 /// bring whole sysroots and compilers.
 pub(super) fn packages(name: &str, specs: &[&str]) -> Result<PathBuf> {
+    install(name, &[&["--no-deps"], specs].concat())
+}
+
+/// For a program that needs many libraries, each in its own version.
+pub(super) fn with_dependencies(name: &str, spec: &str) -> Result<PathBuf> {
+    install(name, &[spec])
+}
+
+fn install(name: &str, specs: &[&str]) -> Result<PathBuf> {
     cache::get(name, |prefix| {
         ensure!(
             is_available(),
@@ -35,7 +44,7 @@ pub(super) fn packages(name: &str, specs: &[&str]) -> Result<PathBuf> {
              Install it, then try again: {GET_MICROMAMBA}"
         );
         shell::step("micromamba")
-            .args(["create", "--yes", "--quiet", "--no-deps", "--override-channels"])
+            .args(["create", "--yes", "--quiet", "--override-channels"])
             .args(["--channel", "conda-forge", "--prefix"])
             .arg(prefix)
             .args(specs)

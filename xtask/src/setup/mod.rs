@@ -7,6 +7,7 @@ pub mod cache;
 pub mod conda;
 mod cross;
 pub mod go;
+pub mod jits;
 mod kubernetes;
 mod pprof;
 mod prometheus;
@@ -77,9 +78,13 @@ pub const BENCH: &[Tool] = &[
 pub const REAL_PROGRAMS: &[Tool] = &[
     Tool::Debian { program: "/usr/lib/postgresql/15/bin/initdb", package: "postgresql-15" },
     Tool::Debian { program: "go", package: "golang-go" },
-    Tool::Debian { program: "node", package: "nodejs" },
-    Tool::Debian { program: "javac", package: "default-jdk-headless" },
+    Tool::Debian { program: "/usr/share/nodejs/typescript/lib/tsc.js", package: "node-typescript" },
+    Tool::Debian { program: "/usr/lib/jvm/openjdk-17/src.zip", package: "openjdk-17-source" },
 ];
+
+/// What the benchmarks of Java's and Node's frames run, besides those.
+pub const JIT_PEERS: &[Tool] =
+    &[Tool::Debian { program: "mvn", package: "maven" }, Tool::Special(jits::async_profiler)];
 
 /// What the benchmarks of Python's frames run.
 pub const PYTHON_PROGRAMS: &[Tool] = &[
@@ -124,6 +129,7 @@ pub const HOST_TESTS: &[Tool] = &[
         package: "python3-greenlet",
     },
     Tool::Conda(python::usual),
+    Tool::Conda(jits::usual),
 ];
 
 /// What the tests that only `--all` runs need besides.

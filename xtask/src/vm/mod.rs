@@ -32,6 +32,8 @@ pub enum Job<'a> {
     Tests(Option<&'a str>, Matrix),
     /// The oracle's unit tests, less those that need more than a C compiler.
     Oracle,
+    /// The tests of Java and Node whose names contain this, or all.
+    Jits(Option<&'a str>),
     Command(&'a [String]),
 }
 
@@ -43,6 +45,8 @@ struct Build {
     programs: PathBuf,
     tarball: PathBuf,
     python: PathBuf,
+    /// The root with Java and Node, and their programs. Only their own job has these.
+    jits: Vec<PathBuf>,
 }
 
 struct Guest {
@@ -124,6 +128,10 @@ impl Build {
             programs,
             tarball: tasks::test_packages(environment, arch)?.tarball,
             python: setup::python::for_guest(arch)?,
+            jits: match job {
+                Job::Jits(_) => vec![setup::jits::for_guest(arch)?, programs::jits::build(arch)?],
+                _ => Vec::new(),
+            },
         })
     }
 
@@ -136,6 +144,13 @@ impl Build {
         script.arg(format!("SFRAME_TEST_GUEST_PYTHON={}", self.python.display()));
         match job {
             Job::Command(words) => script.args(*words),
+            Job::Jits(filter) => script
+                .arg(format!("SFRAME_TEST_SLOWDOWN={SLOWDOWN}"))
+                .arg(format!("SFRAME_TEST_GUEST_JITS={}", self.jits[0].display()))
+                .arg(format!("SFRAME_TEST_JIT_PROGRAMS={}", self.jits[1].display()))
+                .arg(&self.tests)
+                .args(["--test-threads=1", "--nocapture"])
+                .args(filter.map_or(suites::JITS_IN_GUESTS.to_vec(), |filter| vec![filter])),
             Job::Oracle => script
                 .arg(format!("SFRAME_TEST_SLOWDOWN={SLOWDOWN}"))
                 .arg(&self.tests)
@@ -168,11 +183,11 @@ impl Guest {
         if control.exists() {
             fs::remove_dir_all(&control)?;
         }
-        let Build { sframe, tests, programs, tarball, python } = self.build.clone();
+        let Build { sframe, tests, programs, tarball, python, jits } = self.build.clone();
         let (script, initramfs) =
             (self.build.script(job, self.arch, self.has_newest_kernel)?, control.join("initramfs"));
         self.image.write_initramfs(
-            &[sframe, tests, programs, tarball, python],
+            &[vec![sframe, tests, programs, tarball, python], jits].concat(),
             &script,
             &initramfs,
         )?;

@@ -80,7 +80,7 @@ struct Reader<'a, M> {
 
 #[inline(always)]
 pub fn step(reading: &mut Reading, memory: &mut impl Memory) -> Outcome {
-    let Reading { subject, hint, count, cursor, blocks, window, memo } = reading;
+    let Reading { subject, hint, count, cursor, blocks, window, memo, .. } = reading;
     let (layout, cursor) = (Layout::of(&subject.description), bytemuck::must_cast_mut(cursor));
     let mut reader = Reader { subject, layout, cursor, blocks, window, memo, hint, count, memory };
     let outcome = match reader.cursor.phase {

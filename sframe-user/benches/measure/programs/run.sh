@@ -59,10 +59,22 @@ postgresql() {
 
 go_program() { if preparing; then go build -ldflags='-s -w' -o work "$here/work.go"; else exec ./work; fi; }
 
-node_program() { preparing || exec node "$here/work.js"; }
+# It checks its own installer, and finds errors.
+compile_typescript() {
+    library=/usr/share/nodejs/typescript/lib
+    preparing || node "$@" $library/tsc.js --noEmit --allowJs --checkJs --target es2020 \
+        $library/typingsInstaller.js >/dev/null || [ $? = 2 ]
+}
 
-java_program() {
-    if preparing; then javac -d . "$here/Work.java"; else exec java "$@" Work; fi
+compile_java() {
+    jdk=$(dirname /usr/lib/jvm/java-17-openjdk-*/bin)
+    if preparing; then
+        "$jdk/bin/jar" xf /usr/lib/jvm/openjdk-17/src.zip jdk.compiler
+        find jdk.compiler/com -name '*.java' >sources
+    else
+        exec "$jdk/bin/javac" "$@" -nowarn -proc:none -d classes \
+            --patch-module jdk.compiler=jdk.compiler @sources 2>/dev/null
+    fi
 }
 
 brief_commands() {

@@ -64,7 +64,7 @@ fn runtime(inventory: &Inventory) -> (Option<String>, Outcome) {
     let outcome = match found {
         Some((runtime, path)) => {
             let (title, language) = (&runtime.title, runtime.language.name);
-            match &runtime.reader {
+            match &runtime.access {
                 Ok(_) => {
                     Outcome::ok(format!("{title}, in {path:?}: stacks show {language} functions"))
                 }
@@ -76,8 +76,7 @@ fn runtime(inventory: &Inventory) -> (Option<String>, Outcome) {
         }
         None if inventory.has_generated_code => Outcome::warning(
             "none that sframe reads, but it generates code, which only a perf map can name",
-            "start Node with --perf-basic-prof, and Java with -XX:+PreserveFramePointer \
-             -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
+            "have its compiler keep frame pointers, and write /tmp/perf-PID.map",
         ),
         None => Outcome::ok("none that sframe reads: stacks show native functions"),
     };

@@ -5,7 +5,7 @@ use sframe_common::script::python::Global;
 
 use super::{function::Python, offsets::Offsets};
 use crate::{
-    runtimes::{Language, Reader, Runtime},
+    runtimes::{Access, Language, Runtime},
     tables::{elf::Binary, symbols::Exports},
 };
 
@@ -46,17 +46,17 @@ pub fn recognise(binary: &Binary) -> Option<Runtime> {
             (version.clone(), version, true)
         }
     };
-    let reader = || -> Result<Box<dyn Reader>> {
+    let reader = || -> Result<Access> {
         let offsets = Offsets::of(&version).filter(|_| is_final).with_context(|| {
             format!("sframe reads only {}", Offsets::versions().collect::<Vec<_>>().join(", "))
         })?;
-        Ok(Box::new(read(binary, &symbols, &offsets)?))
+        Ok(Access::Interpreter(Box::new(read(binary, &symbols, &offsets)?)))
     };
     Some(Runtime {
         language: &LANGUAGE,
         title: format!("CPython {number}"),
-        interpreter,
-        reader: reader().map_err(|error| error.to_string()),
+        landmark: interpreter,
+        access: reader().map_err(|error| error.to_string()),
     })
 }
 

@@ -18,12 +18,12 @@ use aya::{
 use sframe_common::{
     config::{Config, Offsets, Probe, SPARE_STATES},
     page::Slab,
-    record::{HINT_SLOTS, Origin, SENT_BUCKETS, Waiting},
+    record::{HINT_SLOTS, Origin, SENT_BUCKETS, SHAPE_SLOTS, Waiting},
     scratch::{Counters, Scratch},
 };
 
 use super::{
-    Needs, PageStore, Point, ProcessMap, Reach, Scope, SentFunctions, Switches,
+    Needs, PageStore, Point, ProcessMap, Reach, Scope, SentFunctions, Shapes, Switches,
     attach::{self, Attachment},
     btf::KernelTypes,
     deadlock,
@@ -78,6 +78,7 @@ pub struct Kernel {
     pub pages: PageStore,
     pub processes: ProcessMap,
     pub sent: SentFunctions,
+    pub shapes: Shapes,
 }
 
 /// Keeps the programs loaded and attached. Nothing is pinned, so the kernel frees it all however
@@ -159,6 +160,7 @@ impl Kernel {
             pages: PageStore::new(take("PAGES")?, take("ROWS")?)?,
             processes: ProcessMap::new(take("PROCESSES")?, settings.scope.is_listed())?,
             sent: SentFunctions { buckets: MappedArray::new(take("SENT")?)?, seed },
+            shapes: Shapes(MappedArray::new(take("SHAPES")?)?),
             programs: Programs {
                 scratch: MappedArray::new(take("SCRATCH")?)?,
                 bpf,
@@ -231,6 +233,7 @@ fn create_maps(
             if needs.switches == Switches::None { 1 } else { MAX_WAITING_THREADS },
         )
         .map_max_entries("SENT", if script_seed == 0 { 1 } else { SENT_BUCKETS })
+        .map_max_entries("SHAPES", if script_seed == 0 { 1 } else { SHAPE_SLOTS })
         .map_max_entries("HINTS", HINT_SLOTS)
         .map_max_entries("PROBES", needs.probes.max(1))
         .map_max_entries("RECORDS", ring_bytes)

@@ -3,6 +3,7 @@
 use std::{
     fs,
     os::fd::{AsFd as _, AsRawFd as _},
+    sync::atomic::AtomicU64,
 };
 
 use anyhow::{Context as _, Result, bail};
@@ -36,6 +37,12 @@ impl MappedArray {
         let bytes = info.value_size() as usize * info.max_entries() as usize;
         let memory = MmapOptions::new().len(bytes).map_raw(map.fd().as_fd().as_raw_fd());
         Ok(Self { memory: memory.context("cannot map a BPF array")?, _map: map })
+    }
+
+    /// For an array that we use through nothing else.
+    pub fn words(&self) -> &[AtomicU64] {
+        // SAFETY: the mapping is aligned and lives as long as `self`, and we use only atomics on it.
+        unsafe { std::slice::from_raw_parts(self.memory.as_ptr().cast(), self.memory.len() / 8) }
     }
 }
 

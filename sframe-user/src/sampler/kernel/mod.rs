@@ -31,6 +31,6 @@ pub use page_store::{MAX_TABLE_BYTES, MIN_TABLE_BYTES, PageStore};
 pub use perf::max_frequency;
 pub use process_map::{ProcessEntry, ProcessMap};
 pub use scope::{Scope, cgroup_mount};
-pub use sent::SentFunctions;
+pub use sent::{SentFunctions, Shapes};
 pub use tracefs::Tracefs;
 pub use triggers::{Buffers, Counter, Needs, Pace, PerfEvent, Switches};

@@ -1,10 +1,10 @@
-//! The kernel's set of the script functions whose excerpts it has sent.
+//! What the kernel remembers of script functions and their code.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use sframe_common::{
-    record::{SampleHeader, SentBucket, sent_bucket},
-    script::Section,
+    record::{SHAPE_BITS, SampleHeader, SentBucket, sent_bucket, shape_slot},
+    script::{Section, hotspot::Shape},
 };
 
 use super::maps::MappedArray;
@@ -12,6 +12,16 @@ use super::maps::MappedArray;
 pub struct SentFunctions {
     pub(super) buckets: MappedArray,
     pub(super) seed: u64,
+}
+
+/// The shapes of HotSpot's frames that the kernel cannot tell by itself.
+pub struct Shapes(pub(super) MappedArray);
+
+impl Shapes {
+    pub fn put(&self, key: u64, shape: Shape) {
+        let slot = self.0.words().get(shape_slot(key) as usize);
+        slot.inspect(|slot| slot.store(key & !SHAPE_BITS | u64::from(shape.0), Relaxed));
+    }
 }
 
 impl SentFunctions {
@@ -22,10 +32,7 @@ impl SentFunctions {
 
     /// Has a function sent again when it is next sampled.
     pub fn erase(&self, key: u64) {
-        let (memory, ways) = (&self.buckets.memory, size_of::<SentBucket>() / 8);
-        // SAFETY: the mapping is aligned and lives as long as `self`, and we use only atomics on it.
-        let words: &[AtomicU64] =
-            unsafe { std::slice::from_raw_parts(memory.as_ptr().cast(), memory.len() / 8) };
+        let (words, ways) = (self.buckets.words(), size_of::<SentBucket>() / 8);
         for word in words.iter().skip(sent_bucket(key) as usize * ways).take(ways) {
             let _another = word.compare_exchange(key, 0, Relaxed, Relaxed);
         }

@@ -94,7 +94,11 @@ impl Memory for ThreadMemory {
 /// As the kernel would have written it, which cannot read another task's memory. Or nothing.
 fn script_section(state: &ThreadState) -> Vec<u8> {
     let (origin, subject) = (state.header.origin, state.script);
-    if subject.description.reader == reader::NONE || state.header.status != WalkState::HANDED_OVER {
+    let reader = subject.description.reader;
+    if reader == reader::NONE
+        || reader::is_jit(reader)
+        || state.header.status != WalkState::HANDED_OVER
+    {
         return Vec::new();
     }
     let read = move || {

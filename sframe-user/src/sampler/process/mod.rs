@@ -1,5 +1,6 @@
 //! Follows processes' address spaces, and opens the files in them.
 
+mod attached;
 mod cgroups;
 mod debug_files;
 mod files;
@@ -15,6 +16,7 @@ mod root;
 mod space;
 mod tracker;
 
+pub use attached::Attached;
 pub use cgroups::{Cgroups, Placement};
 pub use debug_files::{DebugFile, DebugFiles};
 pub use files::Files;

@@ -53,6 +53,11 @@ pub enum Code {
         language: &'static Language,
         function: String,
     },
+    /// Code that a runtime has generated for its own use, or a stand-in for frames of its own.
+    Stub {
+        name: String,
+        is_gap: bool,
+    },
 }
 
 /// The content of a file, shared by all its paths and processes.
@@ -79,7 +84,12 @@ impl Image {
     /// All the code of the function that runs the runtime's frames.
     pub fn interpreter(self: &Arc<Self>) -> &[Range<u64>] {
         self.interpreter.get_or_init(|| {
-            let Some(main) = self.runtime.as_ref().map(|it| it.interpreter.clone()) else {
+            let Some(main) = self
+                .runtime
+                .as_ref()
+                .filter(|it| it.reader().is_some())
+                .map(|it| it.landmark.clone())
+            else {
                 return Vec::new();
             };
             let (image, function) = (Arc::clone(self), main.clone());

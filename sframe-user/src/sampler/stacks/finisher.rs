@@ -1,50 +1,79 @@
 //! Finishes a walk on a copy of the stack, with the kernel's own step function.
 
 use sframe_common::{
-    address::CodeAddress,
     arch::HOST,
-    frame::FrameWord,
     packed::PackedRule,
     record::CHUNK_BYTES,
-    step::ThreadReader,
+    script::Entry,
+    step::{Cursor, ThreadReader},
     stop::{Stop, WalkState},
 };
 
+use super::walked::Walked;
 use crate::sampler::kernel::events::StackCopy;
 
-/// Appends the remaining frames and their SPs, up to `max_frames`. `rule_at` gives `None` where nothing is mapped.
-pub fn finish(
-    copy: &StackCopy,
-    signature_mask: u64,
-    max_frames: usize,
-    (frames, pointers): (&mut Vec<FrameWord>, &mut Vec<u64>),
-    mut rule_at: impl FnMut(CodeAddress) -> Option<PackedRule>,
-) -> Option<Stop> {
-    let mut cursor = copy.handover.cursor;
-    let mut target = CopiedThread { copy, signature_mask, ran_out: false };
-    while frames.len() < max_frames {
-        let Some(rule) = rule_at(cursor.lookup_address()) else {
-            return Some(if cursor.is_interrupted() {
-                Stop::UnknownMapping
-            } else {
-                Stop::BadReturnAddress
-            });
-        };
-        target.ran_out = false;
-        pointers.push(cursor.sp);
-        let (frame, status) = cursor.leave(&HOST, &rule, &mut target);
-        frames.push(frame);
-        match status {
-            WalkState::WALKING => {}
-            WalkState::COMPLETE => return None,
-            _ if target.ran_out => return Some(Stop::StackCopyShort),
-            status => return status.stop(),
-        }
-    }
-    Some(Stop::TooDeep)
+/// A walk that can be paused, and be taken up on another thread.
+pub struct Walk {
+    pub copy: StackCopy,
+    pub cursor: Cursor,
+    pub signature_mask: u64,
+    pub frames: Vec<Walked>,
+    pub max_frames: usize,
 }
 
-struct CopiedThread<'a> {
+/// What is known of the cursor's frame.
+pub enum Next {
+    Rule(PackedRule, Entry),
+    Unmapped,
+    /// Another knows better.
+    Pause,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    /// With the reason, unless the stack is complete.
+    Ended(Option<Stop>),
+    Paused,
+}
+
+impl Walk {
+    pub fn thread(&self) -> CopiedThread<'_> {
+        CopiedThread { copy: &self.copy, signature_mask: self.signature_mask, ran_out: false }
+    }
+
+    /// Appends frames. `next` gets the cursor and the frames so far.
+    pub fn go_on(
+        &mut self,
+        mut next: impl FnMut(&Cursor, &[Walked], &mut CopiedThread) -> Next,
+    ) -> Ending {
+        let Self { copy, cursor, frames, .. } = self;
+        let mut target = CopiedThread { copy, signature_mask: self.signature_mask, ran_out: false };
+        while frames.len() < self.max_frames {
+            target.ran_out = false;
+            let (rule, entry) = match next(cursor, frames, &mut target) {
+                Next::Rule(rule, entry) => (rule, entry),
+                Next::Unmapped if cursor.is_interrupted() => {
+                    return Ending::Ended(Some(Stop::UnknownMapping));
+                }
+                Next::Unmapped => return Ending::Ended(Some(Stop::BadReturnAddress)),
+                Next::Pause => return Ending::Paused,
+            };
+            let sp = cursor.sp;
+            let (word, status) = cursor.leave(&HOST, &rule, &mut target);
+            frames.push(Walked { word, sp, entry, is_late: true });
+            match status {
+                WalkState::WALKING => {}
+                WalkState::COMPLETE => return Ending::Ended(None),
+                _ if target.ran_out => return Ending::Ended(Some(Stop::StackCopyShort)),
+                status => return Ending::Ended(status.stop()),
+            }
+        }
+        Ending::Ended(Some(Stop::TooDeep))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct CopiedThread<'a> {
     copy: &'a StackCopy,
     signature_mask: u64,
     /// Whether the last read failed only because the copy does not reach that far.

@@ -11,9 +11,12 @@ use sframe_common::{
     arch::{HOST, Machine},
     frame::{FrameWord, Guess},
     record::SampleHeader,
+    rule::Source,
+    script::{Entry, v8},
     time::Time,
 };
 
+use super::walked::Walked;
 use crate::{
     sampler::process::generated::CodeReader,
     sys::{
@@ -35,6 +38,8 @@ const CONFIRMATIONS_A_REFUSAL: u64 = 16;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum CodeKind {
     Generated,
+    /// Code in a file whose frame FP points at.
+    Linked,
     File,
     NoCode,
 }
@@ -74,46 +79,59 @@ impl Guesses {
     pub fn check(
         &mut self,
         header: &SampleHeader,
-        (frames, pointers): (&mut Vec<FrameWord>, &mut Vec<u64>),
+        frames: &mut Vec<Walked>,
         caller: CodeKind,
+        is_v8: bool,
     ) -> bool {
         let process = (header.origin.pid, header.stamp);
         let link = (caller == CodeKind::Generated).then_some(header.link.0);
-        self.read_exits(header, frames, link);
+        self.read_exits(header, frames, link.filter(|_| !is_v8), is_v8);
         let exit =
             |pc: u64| self.exits.get(&(process, pc)).map_or(Exit::Unknown, |(exit, _)| *exit);
 
         // The leaf has no frame, so FP is its caller's, and the step has led to that one's caller.
         let call_bytes = if HOST.machine == Machine::X86_64 { 8 } else { 0 };
-        if let Some((leaf, guess)) = frames.first().and_then(|it| Some((*it, it.guess()?)))
+        if let Some((leaf, guess)) = frames.first().and_then(|it| Some((*it, it.word.guess()?)))
             && guess.bytes > call_bytes
-            && exit(leaf.address().0) == (Exit::Stack { bytes: call_bytes, keeps_fp: true })
+            && exit(leaf.word.address().0) == (Exit::Stack { bytes: call_bytes, keeps_fp: true })
             && caller != CodeKind::NoCode
         {
             let rest =
                 if guess.bytes < Guess::MAX_BYTES { guess.bytes - call_bytes } else { guess.bytes };
-            frames[0] = leaf.guessed(call_bytes, true);
-            frames.insert(1, FrameWord::new(header.link.call(), 0).guessed(rest, false));
-            if let Some(&sp) = pointers.first() {
-                pointers.insert(1, sp.wrapping_add(call_bytes));
-            }
+            let word = FrameWord::new(header.link.call(), Source::FramePointer as u8);
+            let word = if caller == CodeKind::Linked { word } else { word.guessed(rest, false) };
+            frames[0] =
+                Walked { word: leaf.word.guessed(call_bytes, true), entry: Entry::NONE, ..leaf };
+            let (sp, entry) = (leaf.sp.wrapping_add(call_bytes), v8::walked(leaf.entry, word));
+            frames.insert(1, Walked { word, sp, entry, ..leaf });
             if caller == CodeKind::File {
                 frames.truncate(2);
                 return true;
             }
         }
 
-        let has_size = |frame: &FrameWord| {
-            frame.guess().map(|guess| matches!(exit(pc(*frame, guess)), Exit::Stack { .. }))
+        // All of its callers are linked, and naming checks that a frame is its code's own.
+        if is_v8 {
+            return false;
+        }
+
+        let has_size = |Walked { word, .. }: &Walked| {
+            word.guess().map(|guess| matches!(exit(pc(*word, guess)), Exit::Stack { .. }))
         };
         let callee_has_size = |depth: usize| frames[..depth].last().and_then(has_size);
-        let verdicts = frames.iter().enumerate().filter_map(|(depth, frame)| {
-            let guess = frame.guess()?;
-            // After a signal, nothing tells whether a return address lies on top of the stack.
-            let may_be_called = guess.is_interrupted && (depth > 0 || caller != CodeKind::NoCode);
-            let may_be_grown = !guess.is_interrupted && callee_has_size(depth) == Some(false);
-            Some((depth, guess, judge(guess, exit(pc(*frame, guess)), may_be_called, may_be_grown)))
-        });
+        let verdicts =
+            frames.iter().enumerate().filter_map(|(depth, Walked { word: frame, .. })| {
+                let guess = frame.guess()?;
+                // After a signal, nothing tells whether a return address lies on top of the stack.
+                let may_be_called =
+                    guess.is_interrupted && (depth > 0 || caller != CodeKind::NoCode);
+                let may_be_grown = !guess.is_interrupted && callee_has_size(depth) == Some(false);
+                Some((
+                    depth,
+                    guess,
+                    judge(guess, exit(pc(*frame, guess)), may_be_called, may_be_grown),
+                ))
+            });
         let verdicts: Vec<_> = verdicts.collect();
         let habits = self.habits.entry(process).or_default();
         habits.last_seen = header.origin.time;
@@ -135,17 +153,26 @@ impl Guesses {
             // A stale FP can fit a frame's size by chance, so the first few prove nothing either.
             Verdict::Oversized => habits.confirmed_by_size <= too_few + CONFIRMATIONS_A_REFUSAL,
         });
-        doubtful.inspect(|(depth, ..)| frames.truncate(depth + 1)).is_some()
+        let Some(&(depth, ..)) = doubtful else { return false };
+        frames.truncate(depth + 1);
+        true
     }
 
-    fn read_exits(&mut self, header: &SampleHeader, frames: &[FrameWord], link: Option<u64>) {
+    fn read_exits(
+        &mut self,
+        header: &SampleHeader,
+        frames: &[Walked],
+        link: Option<u64>,
+        is_v8: bool,
+    ) {
         let (origin, process) = (header.origin, (header.origin.pid, header.stamp));
-        let guessed = frames.iter().filter_map(|frame| Some((*frame, frame.guess()?)));
+        let guessed = frames.iter().filter_map(|it| Some((it.word, it.word.guess()?)));
         let places = guessed.map(|(frame, guess)| (pc(frame, guess), guess.is_interrupted));
         let is_stale = |&(pc, is_interrupted): &(u64, bool)| {
             let lifetime = if is_interrupted { Duration::ZERO } else { CALLER_LIFETIME };
             self.exits.get(&(process, pc)).is_none_or(|(_, read)| *read + lifetime < origin.time)
         };
+        let places = places.filter(|(_, is_interrupted)| *is_interrupted || !is_v8);
         let places = places.chain(link.map(|pc| (pc, false)));
         let mut stale: Vec<_> = places.filter(is_stale).map(|(pc, _)| pc).collect();
         if stale.is_empty() {
@@ -158,6 +185,9 @@ impl Guesses {
             // The code of a process that is gone keeps what was known of it.
             let exit = |pc| {
                 code.read::<1>(pc)?;
+                if is_v8 && code.read(pc.wrapping_sub(16)).is_some_and(v8::precedes_frame) {
+                    return Some((pc, Exit::Stack { bytes: 8, keeps_fp: true }));
+                }
                 Some((pc, rows::exit_from(&HOST, pc, |at| code.read(at).unwrap_or_default())))
             };
             stale.into_iter().filter_map(exit).collect::<Vec<_>>()

@@ -13,6 +13,7 @@ mod sink;
 mod stats;
 #[cfg(test)]
 mod tests;
+mod walked;
 mod worker;
 
 pub use delivery::Policy;

@@ -55,7 +55,8 @@ impl Sampler {
         policy: Policy,
         sink: impl Sink,
     ) -> Result<Self> {
-        let Kernel { programs, events, pages, processes, sent } = Kernel::load(settings, needs)?;
+        let Kernel { programs, events, pages, processes, sent, shapes } =
+            Kernel::load(settings, needs)?;
         if let Scope::Processes(roots) = &settings.scope {
             process::enlist(roots, &processes)?;
         }
@@ -83,7 +84,7 @@ impl Sampler {
             stream,
             tracker,
             Pager::new(pages),
-            Weaver::new(catalogue, settings.frames),
+            Weaver::new(catalogue, shapes, settings.frames),
             programs.signature_mask(),
             Delivery::new(policy, sink),
         );

@@ -1,6 +1,7 @@
 //! The thread that applies events in time order, and turns each raw sample into a stack.
 
 use std::{
+    mem,
     panic::{self, AssertUnwindSafe},
     sync::{Arc, OnceLock},
     time::{Duration, Instant},
@@ -8,10 +9,10 @@ use std::{
 
 use parking_lot::Mutex;
 use sframe_common::{
-    frame::FrameWord,
     packed::PackedRule,
     record::{MAX_SCRIPTED_USER_FRAMES, MAX_USER_FRAMES, Origin},
     rule::Source,
+    script::{Entry, reader, v8},
     stop::{Stop, WalkState},
     time::Time,
 };
@@ -19,15 +20,16 @@ use sframe_common::{
 use super::{
     Frame, Sample, Sink, Stats, Trigger,
     delivery::Delivery,
-    finisher,
+    finisher::{Ending, Next, Walk},
     guesses::{CodeKind, Guesses},
     pager::Pager,
-    scripts::Weaver,
+    scripts::{Compiled, Weaver},
     stats::Effort,
+    walked::{self, Walked},
 };
 use crate::sampler::{
     kernel::events::{self, Event, RawSample, Stream, c_text},
-    process::{Cgroups, Code, KernelCode, Mapping, Module, ThisMachine, Tracker},
+    process::{Cgroups, Code, Image, KernelCode, Mapping, Module, ThisMachine, Tracker},
 };
 
 const SWEEP_PERIOD: Duration = Duration::from_secs(1);
@@ -55,9 +57,7 @@ pub struct Worker<S> {
     signature_mask: u64,
     kernel: KernelCode,
     unknown: Arc<Module>,
-    user_frames: Vec<FrameWord>,
-    /// Their SPs, where a runtime was read.
-    pointers: Vec<u64>,
+    user_frames: Vec<Walked>,
 }
 
 impl<S: Sink> Worker<S> {
@@ -81,7 +81,6 @@ impl<S: Sink> Worker<S> {
             kernel: KernelCode::new(),
             unknown: Module::new("[unknown]", Code::Unknown),
             user_frames: Vec::new(),
-            pointers: Vec::new(),
         }
     }
 
@@ -163,27 +162,25 @@ impl<S: Sink> Worker<S> {
     fn sample(&mut self, raw: &RawSample) {
         let header = &raw.header;
         let handed_over = header.status == WalkState::HANDED_OVER;
-        self.user_frames.clear();
-        self.user_frames.extend(raw.user_frames());
-        self.pointers.clear();
-        self.pointers.extend(raw.stack_pointers());
-        let mut from_kernel = self.user_frames.len();
         let mut stop = header.status.stop();
-        if handed_over || from_kernel > 0 {
+        if handed_over || raw.user_frames().next().is_some() {
             self.tracker.prepare(header);
         }
+        let space = self.tracker.space_and_files(header.origin.pid).0;
+        let mut compiled = space.and_then(|space| self.weaver.compiled(raw, space));
+        let described = compiled.as_ref().filter(|it| it.was_described);
+        self.user_frames.clear();
+        self.user_frames.extend(walked::of(raw, described.map_or(reader::NONE, Compiled::reader)));
+        let is_v8 = compiled.as_ref().is_some_and(|it| it.reader() == reader::V8);
         if handed_over {
-            stop = self.finish(raw);
+            stop = self.finish(raw, compiled.as_mut());
         }
-        if self.user_frames.iter().any(|frame| frame.guess().is_some()) {
-            let before = self.user_frames.len();
-            if self.check_guesses(raw) {
-                stop = Some(Stop::UncertainCaller);
-            }
-            from_kernel +=
-                self.user_frames.len().saturating_sub(before) * usize::from(from_kernel > 0);
+        if self.user_frames.iter().any(|it| it.word.guess().is_some())
+            && self.check_guesses(raw, is_v8)
+        {
+            stop = Some(Stop::UncertainCaller);
         }
-        let (stop, is_outdated) = self.deliver(raw, from_kernel, stop);
+        let (stop, is_outdated) = self.deliver(raw, compiled.as_ref(), stop);
         if is_outdated {
             self.tracker.renew(header.origin.pid, header.origin.time);
         }
@@ -195,27 +192,59 @@ impl<S: Sink> Worker<S> {
         }
     }
 
-    fn finish(&mut self, raw: &RawSample) -> Option<Stop> {
+    fn finish(&mut self, raw: &RawSample, compiled: Option<&mut Compiled>) -> Option<Stop> {
         let origin = raw.header.origin;
         let now = self.tracker.next_version();
         let (Some(space), files) = self.tracker.space_and_files(origin.pid) else {
             return Some(Stop::UnknownMapping);
         };
         let Some(copy) = &raw.copy else { return Some(Stop::StackCopyShort) };
-        for mapping in self.user_frames.iter().filter_map(|frame| space.find(frame.address())) {
+        for mapping in self.user_frames.iter().filter_map(|it| space.find(it.word.address())) {
             mapping.note_needed(now);
         }
-        let limit = raw.script().map_or(MAX_USER_FRAMES, |_| MAX_SCRIPTED_USER_FRAMES);
-        let walked = (&mut self.user_frames, &mut self.pointers);
-        let stop = finisher::finish(copy, self.signature_mask, limit, walked, |address| {
-            let mapping = space.find(address)?;
-            mapping.note_needed(now);
-            let (module, bias) = space.module(mapping, files, [origin.tid, origin.pid]);
-            Some(match &module.code {
-                Code::File(image) => self.pager.rule(image, address.in_file(bias)),
-                _ => PackedRule::throughout(mapping.for_kernel()?.table),
+        let is_scripted = raw.script().is_some() || compiled.is_some();
+        let mut walk = Walk {
+            copy: (**copy).clone(),
+            cursor: copy.handover.cursor,
+            signature_mask: self.signature_mask,
+            frames: mem::take(&mut self.user_frames),
+            max_frames: if is_scripted { MAX_SCRIPTED_USER_FRAMES } else { MAX_USER_FRAMES },
+        };
+        let v8 = compiled.as_ref().filter(|it| it.reader() == reader::V8).map(|it| it.jit.clone());
+        let mut native = |walk: &mut Walk, pauses_at: &dyn Fn(usize) -> bool| {
+            walk.go_on(|cursor, callees, _| {
+                let address = cursor.lookup_address();
+                let Some(mapping) = space.find(address) else { return Next::Unmapped };
+                mapping.note_needed(now);
+                let (module, bias) = space.module(mapping, files, [origin.tid, origin.pid]);
+                let rule = match &module.code {
+                    Code::File(image) => Some(self.pager.rule(image, address.in_file(bias))),
+                    Code::Generated(_) if pauses_at(callees.len()) => return Next::Pause,
+                    _ => mapping.for_kernel().map(|it| PackedRule::throughout(it.table)),
+                };
+                let Some(mut rule) = rule else { return Next::Unmapped };
+                if let Some(jit) = &v8 {
+                    v8::mend(&mut rule);
+                    let is_from_builtin =
+                        callees.last().is_some_and(|it| v8::has_own_rule(it.word));
+                    if is_from_builtin
+                        && !cursor.is_interrupted()
+                        && matches!(module.code, Code::Generated(_))
+                    {
+                        rule = jit.rule_of_caller(rule, cursor.pc).unwrap_or(rule);
+                    }
+                }
+                Next::Rule(rule, Entry::NONE)
             })
-        });
+        };
+        let finished = match compiled {
+            Some(it) => it.finish(walk, (&self.weaver.shapes, raw), native),
+            None => Some(native(&mut walk, &|_| false)).map(|ending| (walk, ending)),
+        };
+        let Some((walk, Ending::Ended(stop))) = finished else {
+            return Some(Stop::ScriptUnreadable);
+        };
+        self.user_frames = walk.frames;
         match stop {
             Some(Stop::BadReturnAddress) if !space.is_whole => Some(Stop::UnknownMapping),
             stop => stop,
@@ -223,25 +252,32 @@ impl<S: Sink> Worker<S> {
     }
 
     /// True if the stack was cut short.
-    fn check_guesses(&mut self, raw: &RawSample) -> bool {
+    fn check_guesses(&mut self, raw: &RawSample, is_v8: bool) -> bool {
         let origin = raw.header.origin;
         let (Some(space), files) = self.tracker.space_and_files(origin.pid) else { return false };
         let caller = raw.header.link.call();
         let caller = space.find(caller).map_or(CodeKind::NoCode, |mapping| {
-            match space.module(mapping, files, [origin.tid, origin.pid]).0.code {
+            let (module, bias) = space.module(mapping, files, [origin.tid, origin.pid]);
+            let mut is_linked = |image: &Arc<Image>| {
+                let address = caller.in_file(bias);
+                self.pager.has_page(image, address)
+                    && self.pager.rule(image, address).source_code() == Source::FramePointer as u8
+            };
+            match &module.code {
                 Code::Generated(_) => CodeKind::Generated,
+                Code::File(image) if is_linked(image) => CodeKind::Linked,
                 _ => CodeKind::File,
             }
         });
-        self.guesses.check(&raw.header, (&mut self.user_frames, &mut self.pointers), caller)
+        self.guesses.check(&raw.header, &mut self.user_frames, caller, is_v8)
     }
 
-    /// Passes the stack on, cut where the kernel used a mapping that was no longer there. The first
-    /// `from_kernel` user frames are the kernel's. Also tells if it has met an outdated mapping.
+    /// Passes the stack on, cut where the kernel used a mapping that was no longer there. Also
+    /// tells if it has met an outdated mapping.
     fn deliver(
         &mut self,
         raw: &RawSample,
-        from_kernel: usize,
+        compiled: Option<&Compiled>,
         mut stop: Option<Stop>,
     ) -> (Option<Stop>, bool) {
         let (header, origin) = (&raw.header, raw.header.origin);
@@ -254,7 +290,7 @@ impl<S: Sink> Worker<S> {
         let (space, files) = self.tracker.space_and_files(origin.pid);
         let mut current: Option<(&Mapping, &Arc<Module>, u64)> = None;
         let mut is_outdated = false;
-        for (depth, frame) in self.user_frames.iter().enumerate() {
+        for (depth, &Walked { word: frame, is_late, .. }) in self.user_frames.iter().enumerate() {
             let address = frame.address();
             current = current
                 .filter(|(mapping, ..)| mapping.addresses.contains(&address.0))
@@ -299,17 +335,23 @@ impl<S: Sink> Worker<S> {
             };
             frames.push(Frame { module, address });
             effort.frames.count(source);
-            if depth < from_kernel && mapping.since_version > header.version {
+            if !is_late && mapping.since_version > header.version {
                 stop = Some(Stop::StaleMapping);
                 break;
             }
         }
         let in_kernel = effort.kernel_frames as usize;
         let native = &frames[in_kernel..];
-        if let Some(space) = space
-            && let Some(woven) =
-                self.weaver.weave(raw, (space, files), native, &self.pointers, stop)
-        {
+        let woven = match (compiled, space) {
+            (Some(it), _) => {
+                Some(self.weaver.weave_compiled(it, (native, &mut self.user_frames), stop))
+            }
+            (_, Some(space)) => {
+                self.weaver.weave(raw, (space, files), native, &self.user_frames, stop)
+            }
+            _ => None,
+        };
+        if let Some(woven) = woven {
             frames.splice(in_kernel.., woven.frames);
             (stop, effort.script_frames) = (woven.stop, woven.script_frames);
         }

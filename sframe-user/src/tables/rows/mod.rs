@@ -28,6 +28,6 @@ mod trampolines;
 pub use self::file::Tables;
 pub use self::spans::Row;
 pub use self::{
-    code::{Exit, exit_from},
+    code::{Exit, exit_from, look_ahead},
     survey::{Disagreement, Survey},
 };

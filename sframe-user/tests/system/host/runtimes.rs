@@ -1,8 +1,8 @@
-//! Node and Java, counted from exec: through generated code and back into tables.
+//! Node and Java as if they were any JIT compiler: by frame pointers and perf maps alone.
 
 use std::fs;
 
-use crate::support::{Excuse, Profile, Scratch, Stack};
+use crate::support::{Excuse, Profile, Recorder, Scratch, Stack};
 
 const GENERATED_CODE: Excuse = Excuse {
     reasons: &["no_unwind_info", "uncertain_caller", "bad_frame_pointer", "bad_return_address"],
@@ -29,7 +29,7 @@ fn record_as_it_comes(scratch: &Scratch, command: &str) -> Profile {
     let script = format!(
         "mkdir tmp; exec unshare -m sh -ec 'mount --rbind . /mnt; cd /mnt; mount --bind tmp /tmp; exec {command}'"
     );
-    scratch.record(&script)
+    Recorder::start(&["--frames", "native", "--", "sh", "-c", &scratch.script(&script)]).finish()
 }
 
 fn record(scratch: &Scratch, command: &str) -> Profile {

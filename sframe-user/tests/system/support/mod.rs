@@ -4,6 +4,7 @@ mod agent;
 mod assertions;
 mod cgroup;
 mod container;
+pub mod jits;
 mod process;
 mod profile;
 pub mod python;

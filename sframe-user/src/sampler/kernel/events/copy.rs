@@ -9,6 +9,7 @@ use sframe_common::record::{CHUNK_BYTES, Handover};
 const MAX_DEAD_CHUNKS: usize = 1024;
 
 /// The part of a stack that the kernel could not walk.
+#[derive(Clone)]
 pub struct StackCopy {
     pub handover: Handover,
     /// By ascending address.

@@ -135,10 +135,20 @@ impl RawSample {
         self.words().skip(if step == 1 { usize::MAX } else { first + 1 }).step_by(step)
     }
 
+    /// The same, if that runtime is a JIT compiler. Only those of its own frames mean anything.
+    pub fn own_entries(&self) -> impl Iterator<Item = Entry> {
+        let (first, step) = self.user_words();
+        let part =
+            |at| self.words().skip(if step < 4 { usize::MAX } else { first + at }).step_by(step);
+        part(2).zip(part(3)).map(|words| bytemuck::cast(<[u64; 2]>::from(words)))
+    }
+
     /// The first user frame's word, and the words a frame.
     fn user_words(&self) -> (usize, usize) {
         let first = usize::from(self.header.kernel_frames);
-        self.script().map_or((first, 1), |(it, _)| (first + 2 + 2 * usize::from(it.entries), 2))
+        self.script().map_or((first, 1), |(section, _)| {
+            (first + 2 + 2 * usize::from(section.entries), section.words_a_frame.max(2).into())
+        })
     }
 
     fn words(&self) -> impl Iterator<Item = u64> {

@@ -13,12 +13,17 @@ use std::{
 use sframe_common::{
     address::CodeAddress,
     mappings::{self, FRAME_POINTER_TABLE, MAX_MAPPINGS},
+    script::Description,
     stop::Stop,
     time::Time,
 };
 
-use super::{Code, Files, Generated, Image, Module, files::OpenFile};
-use crate::{sampler::kernel::events::Mapped, sys::clock};
+use super::{Attached, Code, Files, Generated, Image, Module, files::OpenFile};
+use crate::{
+    runtimes::{Access, Runtime},
+    sampler::kernel::events::Mapped,
+    sys::clock,
+};
 
 pub struct Space {
     pub name: Box<[u8]>,
@@ -26,6 +31,8 @@ pub struct Space {
     pub is_whole: bool,
     /// Its root is the next best place to look for files once the process is gone.
     pub parent: u32,
+    /// Its JIT compiler, once we have tried to read that, or why we cannot.
+    pub attached: Option<Result<Arc<Attached>, String>>,
     /// Sorted and disjoint. A forked child shares them until either maps something.
     mappings: Arc<Vec<Mapping>>,
     generated: OnceLock<Arc<Module>>,
@@ -65,7 +72,7 @@ enum Backing {
 impl Space {
     pub fn new(name: Box<[u8]>, parent: u32, is_whole: bool) -> Self {
         let (mappings, generated) = Default::default();
-        Self { name, is_whole, parent, mappings, generated, forgotten_until: 0 }
+        Self { name, is_whole, parent, attached: None, mappings, generated, forgotten_until: 0 }
     }
 
     /// For a process whose past we have missed, so that the kernel may have any code of it.
@@ -75,6 +82,7 @@ impl Space {
 
     pub fn fork(&self, own_pid: u32) -> Self {
         Self {
+            attached: self.attached.clone(),
             mappings: Arc::clone(&self.mappings),
             forgotten_until: self.forgotten_until,
             ..Self::new(self.name.clone(), own_pid, self.is_whole)
@@ -102,7 +110,7 @@ impl Space {
 
     /// Readies the names of generated code. By its first sample, a brief process may be gone.
     pub fn expect_generated(&self, region: &Region, pid: u32) {
-        if matches!(region.backing.get(), Some(Backing::Generated)) {
+        if region.is_generated() {
             self.generated([region.mapped.tid, pid]);
         }
     }
@@ -190,7 +198,52 @@ impl Space {
     /// The runtime among the files that are open, and its bias. The program's own comes before a
     /// library's, as its symbols do.
     pub fn runtime(&self) -> Option<(&Arc<Image>, u64)> {
-        self.mappings.iter().find_map(|mapping| mapping.region.runtime())
+        self.mappings.iter().find_map(|mapping| {
+            let (image, bias) = mapping.region.runtime()?;
+            // V8 maps a part of its file a second time.
+            let landmark = image.runtime.as_ref()?.landmark.start.wrapping_add(bias);
+            mapping.addresses.contains(&landmark).then_some((image, bias))
+        })
+    }
+
+    pub fn compiler(&self) -> Option<&Arc<Attached>> {
+        self.attached.as_ref()?.as_ref().ok()
+    }
+
+    /// Whether it has a JIT compiler that was not ready when we last looked.
+    pub fn awaits_compiler(&self) -> bool {
+        self.attached.is_none()
+            && self
+                .runtime()
+                .is_some_and(|(it, _)| it.runtime.as_ref().and_then(Runtime::jit).is_some())
+    }
+
+    /// How the kernel reads its runtime, or that one's title and why it cannot.
+    pub fn describe(&mut self, pid: u32) -> Result<Option<Description>, (String, String)> {
+        let found = self.runtime().map(|(image, bias)| (Arc::clone(image), bias));
+        let Some((image, bias, runtime)) =
+            found.as_ref().and_then(|(it, bias)| Some((it, *bias, it.runtime.as_ref()?)))
+        else {
+            self.attached = None;
+            return Ok(None);
+        };
+        let refusal = |why: &String| (runtime.title.clone(), why.clone());
+        let mut description = runtime.blank_description(image.table, bias);
+        if let Access::Interpreter(reader) = runtime.access.as_ref().map_err(refusal)? {
+            reader.describe(bias, &mut description);
+            self.attached = None;
+            return Ok(Some(description));
+        }
+        let is_outdated = |it: &Arc<Attached>| {
+            (it.description.table, it.description.code) != (image.table, description.code)
+        };
+        if self.attached.is_none() || self.compiler().is_some_and(is_outdated) {
+            self.attached = Attached::to(pid, image, bias);
+        }
+        self.attached
+            .as_ref()
+            .map(|it| it.as_ref().map(|it| it.description).map_err(refusal))
+            .transpose()
     }
 
     /// Opens the program's own file, and the others that `may_hold_one`.
@@ -307,6 +360,10 @@ impl Region {
         let region = Self::new(mapped);
         region.backing.get_or_init(|| region.open(files, &[region.mapped.tid, pid, parent]));
         region
+    }
+
+    pub fn is_generated(&self) -> bool {
+        matches!(self.backing.get(), Some(Backing::Generated))
     }
 
     pub fn runtime(&self) -> Option<(&Arc<Image>, u64)> {

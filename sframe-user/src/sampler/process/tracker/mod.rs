@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use bytemuck::Zeroable as _;
 use foldhash::{HashMap, HashSet};
-use sframe_common::{address::CodeAddress, record::SampleHeader, script::Description, time::Time};
+use sframe_common::{
+    address::CodeAddress, record::SampleHeader, script::Description, stop::WalkState, time::Time,
+};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Files, Mapping, Space, machine::Machine, space::Region};
@@ -183,7 +185,9 @@ impl<M: Machine> Tracker<M> {
             false => Region::new(mapped),
         };
         process.space.expect_generated(&region, pid);
-        let is_runtime = region.runtime().is_some();
+        // A JIT compiler is ready by the time that it maps memory for its code.
+        let is_runtime = region.runtime().is_some()
+            || region.is_generated() && self.reads_runtimes && process.space.awaits_compiler();
         let has_displaced = process.space.map(region, self.version + 1, false);
         if process.space.mapping_count() > process.max_mappings {
             self.drop_unmapped(pid);
@@ -308,6 +312,12 @@ impl<M: Machine> Tracker<M> {
         if let Some(process) = self.processes.get_mut(&pid) {
             process.stamp = Some(header.stamp);
             process.in_scope = true;
+            if header.status == WalkState::HANDED_OVER
+                && self.reads_runtimes
+                && process.space.awaits_compiler()
+            {
+                self.install(pid);
+            }
         }
     }
 
@@ -345,16 +355,12 @@ impl<M: Machine> Tracker<M> {
     /// the description of its runtime.
     pub fn install(&mut self, pid: u32) {
         let Some(process) = self.processes.get_mut(&pid) else { return };
-        let found = process.space.runtime().filter(|_| self.reads_runtimes);
-        let runtime = found.and_then(|(image, bias)| {
-            let runtime = image.runtime.as_ref()?;
-            if let Err(why) = &runtime.reader
-                && self.unread.len() < MAX_WARNINGS
-                && self.unread.insert(runtime.title.clone())
-            {
-                log::warn!("{} gets native frames only: {why}", runtime.title);
+        let described = if self.reads_runtimes { process.space.describe(pid) } else { Ok(None) };
+        let runtime = described.unwrap_or_else(|(title, why)| {
+            if self.unread.len() < MAX_WARNINGS && self.unread.insert(title.clone()) {
+                log::warn!("{title} gets native frames only: {why}");
             }
-            runtime.describe(image.table, bias)
+            None
         });
         let (stamp, (mappings, since_version)) = match process.stamp {
             Some(stamp) => (stamp, process.space.for_kernel()),

@@ -7,12 +7,19 @@ use std::{
     time::{Duration, Instant},
 };
 
-use foldhash::HashMap;
-use sframe_common::{record::SampleHeader, script::Entry};
+use foldhash::{HashMap, HashSet};
+use sframe_common::{
+    address::CodeAddress,
+    record::SampleHeader,
+    script::{
+        Entry,
+        hotspot::{self, Shape},
+    },
+};
 
-use super::sources::{Copied, Live};
+use super::{late::Jit, sources::Copied};
 use crate::{
-    runtimes::{Function, Language, Reader},
+    runtimes::{Function, Language, Live, Place, PlaceKind, Reader},
     sampler::{
         kernel::{SentFunctions, events::Excerpt},
         process::{Code, Image, Module},
@@ -25,7 +32,7 @@ const GENERATION: Duration = Duration::from_secs(60);
 // What each takes besides its text and lines, roughly.
 const KEY_BYTES: usize = 32;
 const FUNCTION_BYTES: usize = 400;
-const UNNAMED: &str = "[unnamed]";
+pub const UNNAMED: &str = "[unnamed]";
 
 pub struct Catalogue {
     sent: SentFunctions,
@@ -40,11 +47,25 @@ pub struct Catalogue {
     modules: HashMap<u64, Weak<Module>>,
 }
 
-/// Both by [`Entry::key`].
+/// What one place in a JIT compiler's code runs.
+#[derive(Clone)]
+pub struct Places {
+    /// Functions and their lines, innermost first.
+    pub calls: Arc<[(Arc<Module>, u32)]>,
+    /// See [`PlaceKind::Enclosing`].
+    pub is_enclosing: bool,
+    /// What its instructions say of an innermost frame, where that is not what the kernel has taken.
+    pub correction: Option<Shape>,
+}
+
+/// By [`Entry::key`] and [`Entry::site_key`].
 #[derive(Default)]
 struct Generation {
     known: HashMap<u64, Arc<Known>>,
     excerpts: HashMap<u64, Vec<Excerpt>>,
+    sites: HashMap<u64, Places>,
+    /// Those of the sites' code.
+    identities: HashSet<u64>,
     bytes: usize,
 }
 
@@ -53,6 +74,17 @@ pub struct Known {
     /// `None` if it could not be read. Its texts are in the module.
     pub function: Option<Function>,
     bytes: usize,
+}
+
+/// A frame of a JIT compiler's.
+#[derive(Clone, Copy)]
+pub struct Site {
+    pub pc: CodeAddress,
+    pub entry: Entry,
+    /// False if the entry may be that of a successor. It then counts only if an earlier sample had its code.
+    pub is_sure: bool,
+    /// What the walk has taken for the size of a frame whose code may have moved SP.
+    pub frame_bytes: Option<u64>,
 }
 
 /// A runtime in a process.
@@ -64,7 +96,7 @@ pub struct Loaded<'a> {
 }
 
 fn reader(image: &Image) -> Option<&dyn Reader> {
-    image.runtime.as_ref()?.reader.as_deref().ok()
+    image.runtime.as_ref()?.reader()
 }
 
 impl Catalogue {
@@ -90,8 +122,9 @@ impl Catalogue {
     pub fn age_if_due(&mut self) {
         if self.generations[0].bytes > self.max_bytes || self.began.elapsed() > GENERATION {
             self.generations.swap(0, 1);
-            let Generation { known, excerpts, .. } = mem::take(&mut self.generations[0]);
-            known.into_keys().chain(excerpts.into_keys()).for_each(|key| self.sent.erase(key));
+            let Generation { known, excerpts, sites, .. } = mem::take(&mut self.generations[0]);
+            let keys = known.into_keys().chain(excerpts.into_keys()).chain(sites.into_keys());
+            keys.for_each(|key| self.sent.erase(key));
             self.functions.retain(|_, function| function.strong_count() > 0);
             self.modules.retain(|_, module| module.strong_count() > 0);
             self.began = Instant::now();
@@ -158,6 +191,88 @@ impl Catalogue {
                 None => self.sent.erase(key),
             }
         }
+    }
+
+    pub fn process(&self, header: &SampleHeader, table: u32) -> u64 {
+        self.sent.process(header, table)
+    }
+
+    /// Appends what each site runs, if that is known or may be learnt.
+    pub fn look_up_sites(&mut self, jit: &Jit, sites: &[Site], found: &mut Vec<Option<Places>>) {
+        self.age_if_due();
+        let key = |site: &Site| site.entry.site_key(jit.process, site.pc);
+        let mut new = HashMap::default();
+        for (key, site) in sites.iter().map(|site| (key(site), *site)) {
+            if !self.generations[0].sites.contains_key(&key) {
+                match self.generations[1].sites.remove(&key) {
+                    Some(places) => self.keep_site(key, places),
+                    None if site.entry == Entry::LOST => {}
+                    None => {
+                        let identity = hotspot::unmarked(site.entry).key(jit.process);
+                        if site.is_sure
+                            || self.generations.iter().any(|it| it.identities.contains(&identity))
+                        {
+                            self.generations[0].identities.insert(identity);
+                            new.insert(key, site);
+                        }
+                    }
+                }
+            }
+        }
+        if !new.is_empty() {
+            let learnt = jit.read(|jit, reading, memory| {
+                let learn = |(key, site): (u64, Site)| {
+                    let correction = site
+                        .frame_bytes
+                        .and_then(|bytes| jit.correction(site.pc, site.entry, bytes));
+                    (
+                        key,
+                        jit.attached.compiler.places((site.pc, site.entry), reading, memory),
+                        correction,
+                    )
+                };
+                Vec::from_iter(new.into_iter().map(learn))
+            });
+            for (key, places, correction) in learnt.into_iter().flatten() {
+                let Some(places) = places else { continue };
+                let language = jit.attached.language;
+                let is_enclosing = places.iter().any(|it| it.kind == PlaceKind::Enclosing);
+                let calls = places.into_iter().map(|it| self.place(language, it)).collect();
+                self.keep_site(key, Places { calls, is_enclosing, correction });
+            }
+        }
+        found.extend(sites.iter().map(|site| self.generations[0].sites.get(&key(site)).cloned()));
+    }
+
+    fn place(&mut self, language: &'static Language, place: Place) -> (Arc<Module>, u32) {
+        let Place { kind, function, file, line } = place;
+        let kind = if kind == PlaceKind::Enclosing { PlaceKind::Script } else { kind };
+        let hash = self.hasher.hash_one((language, kind, &function, &file));
+        let module = share(&mut self.modules, hash, || match kind {
+            PlaceKind::Script => Module::new(file, Code::Script { language, function }),
+            _ => {
+                Module::new("[anon]", Code::Stub { name: function, is_gap: kind == PlaceKind::Gap })
+            }
+        });
+        (module, line)
+    }
+
+    pub fn unnamed(&mut self, language: &'static Language) -> Arc<Module> {
+        let (function, file) = (UNNAMED.to_owned(), String::new());
+        self.place(language, Place { kind: PlaceKind::Script, function, file, line: 0 }).0
+    }
+
+    fn keep_site(&mut self, key: u64, places: Places) {
+        let bytes = |module: &Arc<Module>| match &module.code {
+            Code::Script { function, .. } => {
+                FUNCTION_BYTES + function.len() + module.path.as_os_str().len()
+            }
+            _ => FUNCTION_BYTES,
+        };
+        let own_share = places.calls.iter().map(|(it, _)| bytes(it) / Arc::strong_count(it));
+        self.generations[0].bytes +=
+            2 * KEY_BYTES + size_of_val(&*places.calls) + own_share.sum::<usize>();
+        self.generations[0].sites.insert(key, places);
     }
 
     fn take_excerpts(&mut self, key: u64) -> Vec<Excerpt> {

@@ -1,6 +1,6 @@
 //! The memory from which a script function is named.
 
-use crate::{runtimes::Bytes, sampler::kernel::events::Excerpt, sys::foreign, tables::elf::Binary};
+use crate::{runtimes::Bytes, sampler::kernel::events::Excerpt, tables::elf::Binary};
 
 /// What the kernel has copied. A runtime's file, with its bias, has the constants that no process
 /// had touched.
@@ -30,15 +30,5 @@ impl Bytes for Copied<'_> {
             filled += length;
         }
         filled
-    }
-}
-
-/// A process as it is now, through the first of these threads that is still there.
-pub struct Live(pub [u32; 2]);
-
-impl Bytes for Live {
-    fn read(&mut self, address: u64, into: &mut [u8]) -> usize {
-        let mut lengths = self.0.into_iter().map(|tid| foreign::read(tid, address, into));
-        lengths.find(|length| *length > 0).unwrap_or(0)
     }
 }

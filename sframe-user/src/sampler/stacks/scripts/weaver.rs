@@ -2,32 +2,34 @@
 
 use std::sync::Arc;
 
-use sframe_common::{address::CodeAddress, script::Entry, stop::Stop};
+use sframe_common::{
+    address::CodeAddress,
+    script::{Description, Entry},
+    stop::Stop,
+};
 
 use super::{
-    catalogue::{Catalogue, Known, Loaded},
+    catalogue::{Catalogue, Known, Loaded, Places},
+    compiled::{Compiled, Woven},
+    late::Jit,
     placement::{self, Placement, Role},
 };
 use crate::sampler::{
-    kernel::{Frames, events::RawSample},
+    kernel::{Frames, Shapes, events::RawSample},
     process::{Code, Files, Image, Module, Space},
-    stacks::Frame,
+    stacks::{Frame, walked::Walked},
 };
 
 pub struct Weaver {
     pub catalogue: Catalogue,
+    pub shapes: Arc<Shapes>,
     shown: Frames,
     /// Stands for native frames that are missing.
     gap: Arc<Module>,
     // These hold the sample at hand.
     entries: Vec<Entry>,
     functions: Vec<Arc<Known>>,
-}
-
-pub struct Woven<'a> {
-    pub frames: Vec<Frame<'a>>,
-    pub stop: Option<Stop>,
-    pub script_frames: u64,
+    places: Vec<Option<Places>>,
 }
 
 fn image<'a>(frame: &Frame<'a>) -> Option<&'a Arc<Image>> {
@@ -38,19 +40,52 @@ fn image<'a>(frame: &Frame<'a>) -> Option<&'a Arc<Image>> {
 }
 
 impl Weaver {
-    pub fn new(catalogue: Catalogue, shown: Frames) -> Self {
+    pub fn new(catalogue: Catalogue, shapes: Shapes, shown: Frames) -> Self {
         let gap = Module::new("[unknown]", Code::Unknown);
-        Self { catalogue, shown, gap, entries: Vec::new(), functions: Vec::new() }
+        let (entries, functions, places) = Default::default();
+        Self { catalogue, shapes: Arc::new(shapes), shown, gap, entries, functions, places }
     }
 
-    /// `native` are the user frames, `pointers` their SPs, and `stop` why they end. `None` if the
+    /// For a sample whose process has a JIT compiler that we read.
+    pub fn compiled(&self, raw: &RawSample, space: &Space) -> Option<Compiled> {
+        let attached = Arc::clone(space.compiler()?);
+        let Description { table, code, .. } = attached.description;
+        let section = raw.script().filter(|(it, _)| (it.table, it.code) == (table, code));
+        let own = section.and_then(|(_, mut entries)| entries.next());
+        let process = self.catalogue.process(&raw.header, table);
+        let jit = Jit { attached, origin: raw.header.origin, process };
+        Some(Compiled::new(jit, own))
+    }
+
+    /// The same as `weave`, for such a sample.
+    pub fn weave_compiled<'a>(
+        &'a mut self,
+        compiled: &Compiled,
+        (mut native, walked): (&[Frame<'a>], &mut [Walked]),
+        mut stop: Option<Stop>,
+    ) -> Woven<'a> {
+        if let Some(depth) = compiled.false_step(native, walked) {
+            (native, stop) = (&native[..=depth], Some(Stop::NoUnwindInfo));
+            walked[depth].entry = Entry::NONE;
+        }
+        let walked = &walked[..native.len()];
+        compiled.look_up(walked, &mut self.catalogue, &mut self.places);
+        compiled.weave(
+            (native, walked),
+            &self.places,
+            stop,
+            (&self.shapes, self.shown == Frames::Script),
+        )
+    }
+
+    /// `native` are the user frames, `walked` their SPs, and `stop` why they end. `None` if the
     /// stack stays as it is.
     pub fn weave<'a>(
         &'a mut self,
         raw: &RawSample,
         (space, files): (&Space, &mut Files),
         mut native: &[Frame<'a>],
-        pointers: &[u64],
+        walked: &[Walked],
         mut stop: Option<Stop>,
     ) -> Option<Woven<'a>> {
         let origin = raw.header.origin;
@@ -59,8 +94,8 @@ impl Weaver {
             let (module, bias) = space.module(mapping, files, [origin.tid, origin.pid]);
             let Code::File(image) = &module.code else { return None };
             let runtime = image.runtime.as_ref().filter(|_| image.table == section.table)?;
-            let is_current = runtime.interpreter.start.wrapping_add(bias) == section.code;
-            let pairs_frames = runtime.reader.as_ref().ok()?.pairs_frames();
+            let is_current = runtime.landmark.start.wrapping_add(bias) == section.code;
+            let pairs_frames = runtime.reader()?.pairs_frames();
             let loaded = Loaded { image, bias, language: runtime.language };
             is_current.then_some((loaded, pairs_frames, section.status.stop(), entries))
         });
@@ -75,12 +110,13 @@ impl Weaver {
         self.functions.clear();
         self.catalogue.look_up(&raw.header, runtime, &self.entries, &mut self.functions);
 
+        let pointers: Vec<_> = walked.iter().map(|frame| frame.sp).collect();
         let mut roles: Vec<_> = native.iter().map(|frame| role(frame, runtime.image)).collect();
         let place = |roles: &[Role], stop: Option<Stop>| match pairs_frames {
             true => {
                 placement::in_pairs(self.functions.len(), roles, stop.or(script_stop).is_none())
             }
-            false => placement::by_address(&self.entries, roles, pointers),
+            false => placement::by_address(&self.entries, roles, &pointers),
         };
         let mut placement = place(&roles, stop);
         let beyond = placement.runs.last().map_or(0, |(_, depth)| depth + 1);
@@ -163,7 +199,5 @@ fn starts_coroutines(frame: &Frame, runtime: Loaded) -> bool {
 }
 
 fn is_interpreter(frame: &Frame) -> bool {
-    let readable =
-        image(frame).filter(|it| it.runtime.as_ref().is_some_and(|it| it.reader.is_ok()));
-    readable.is_some_and(|it| it.interpreter().iter().any(|part| part.contains(&frame.address)))
+    image(frame).is_some_and(|it| it.interpreter().iter().any(|part| part.contains(&frame.address)))
 }

@@ -34,6 +34,14 @@ pub enum Exit {
     Unknown,
 }
 
+pub struct Ahead {
+    pub exit: Exit,
+    /// Whether the way there leads through a call.
+    pub has_called: bool,
+    /// How far SP goes up on the ways that have none.
+    pub rise: u64,
+}
+
 /// In terms of the registers and the memory at the start.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Value {
@@ -55,11 +63,11 @@ struct Path {
 
 /// `code` gives the bytes from an address on.
 pub fn exit_from(arch: &Arch, address: u64, mut code: impl FnMut(u64) -> [u8; 16]) -> Exit {
-    let exit = search(arch, address, &mut code);
+    let exit = look_ahead(arch, address, &mut code).exit;
     let may_be_local =
         arch.machine == Machine::X86_64 && matches!(exit, Exit::Stack { keeps_fp: true, .. });
     let onward = may_be_local.then(|| end_of_subroutine(address, &mut code)).flatten();
-    let outer = onward.map(|onward| search(arch, onward, &mut code));
+    let outer = onward.map(|onward| look_ahead(arch, onward, &mut code).exit);
     outer.filter(|outer| !matches!(outer, Exit::Stack { .. })).unwrap_or(exit)
 }
 
@@ -74,17 +82,20 @@ fn end_of_subroutine(address: u64, mut code: impl FnMut(u64) -> [u8; 16]) -> Opt
         .filter(|end| (address + 1..address + MAX_SUBROUTINE_BYTES).contains(end))
 }
 
-fn search(arch: &Arch, address: u64, mut code: impl FnMut(u64) -> [u8; 16]) -> Exit {
+pub fn look_ahead(arch: &Arch, address: u64, mut code: impl FnMut(u64) -> [u8; 16]) -> Ahead {
     let (mut decoder, mut seen) = (Decoder::new(arch), HashSet::default());
     let mut paths = VecDeque::from([Path::start(arch, address)]);
-    let mut fallback = Exit::Unknown;
+    let (mut fallback, mut rise) = (Exit::Unknown, 0);
     while let Some(mut path) = paths.pop_front() {
         while seen.len() < MAX_INSTRUCTIONS && seen.insert(path.address) {
             let bytes = code(path.address);
             let Some(instruction) = decoder.decode(&bytes, path.address) else { break };
             path.run(arch, &instruction);
+            if let (Some(Value::Sp(at)), false) = (path.get(arch.sp), path.has_called) {
+                rise = rise.max(at.max(0) as u64);
+            }
             if let Some(exit) = path.exit(arch, instruction.flow) {
-                return exit;
+                return Ahead { exit, has_called: path.has_called, rise };
             }
             if !path.has_called && path.is_between_frames(arch, &bytes) {
                 fallback = Exit::BetweenFrames;
@@ -102,7 +113,7 @@ fn search(arch: &Arch, address: u64, mut code: impl FnMut(u64) -> [u8; 16]) -> E
             }
         }
     }
-    fallback
+    Ahead { exit: fallback, has_called: false, rise }
 }
 
 impl Path {

@@ -28,7 +28,7 @@ use self::{
 use super::spans::{Spans, intersection};
 use crate::{sys::memory::Held, tables::elf::Binary};
 
-pub use self::exit::{Exit, exit_from};
+pub use self::exit::{Exit, exit_from, look_ahead};
 pub(super) use self::{
     decoder::Reader,
     instruction::{Convention, Effect, Flow, Instruction},

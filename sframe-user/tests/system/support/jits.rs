@@ -1,0 +1,80 @@
+//! The builds of Java and Node that tests run, and what is asserted of both.
+
+use std::env;
+use std::path::PathBuf;
+
+use super::{Excuse, Profile, Stack, provided, slowdown, text};
+
+/// Some stubs do not tell their callers, and a program's last code can be gone before it is named.
+pub const IN_STUBS: Excuse = Excuse {
+    reasons: &[
+        "uncertain_caller",
+        "script_unreadable",
+        "script_too_early",
+        "bad_script_frame",
+        "bad_return_address",
+        "no_unwind_info",
+    ],
+    percent: 5,
+};
+
+/// The system's `java` or `node`.
+pub fn own(program: &str) -> String {
+    let root = env::var_os("SFRAME_TEST_GUEST_JITS").map(PathBuf::from);
+    text(&root.unwrap_or_default().join(program))
+}
+
+/// Those that `cargo xtask` has chosen.
+pub fn others(variable: &str) -> Vec<String> {
+    env::split_paths(&provided(variable)).map(|it| text(&it)).collect()
+}
+
+/// A file that `xtask/src/programs/jits.rs` makes.
+pub fn program(name: &str) -> String {
+    text(&provided("SFRAME_TEST_JIT_PROGRAMS").join(name))
+}
+
+/// `cargo xtask jits` makes it long enough for 100,000 samples in all.
+pub fn seconds() -> String {
+    env::var("SFRAME_TEST_JIT_SECONDS").unwrap_or(slowdown().pow(2).to_string())
+}
+
+/// `calls` has a line for each function, with those that it calls. The first is the root. `path`
+/// gives a stack's functions among those.
+#[track_caller]
+pub fn assert_keeps_to(calls: &str, profile: &Profile, what: &str, path: fn(&Stack) -> Vec<&str>) {
+    let calls: Vec<Vec<_>> =
+        calls.trim().lines().map(|it| it.split_whitespace().collect()).collect();
+    let is_a_call =
+        |pair: &[&str]| calls.iter().any(|it| it[0] == pair[0] && it[1..].contains(&pair[1]));
+    let is_ours = |stack: &Stack| {
+        path(stack).iter().any(|name| calls[1..].iter().any(|it| it.contains(name)))
+    };
+    profile.assert_none(&format!("a path that the graph lacks, in {what}"), |stack| {
+        let path = path(stack);
+        is_ours(stack)
+            && stack.stop.is_none()
+            && !(path[0] == calls[0][0] && path.windows(2).all(is_a_call))
+    });
+    profile.assert_complete(IN_STUBS, |_| true);
+    let ours = profile.count(|stack| is_ours(stack) && stack.stop.is_none());
+    assert!(ours >= 100, "{what}: {:?}", profile.stats);
+    println!("{what}: {ours} complete stacks keep to the graph");
+}
+
+/// Each thread named `gen-N` runs only functions with that number.
+#[track_caller]
+pub fn assert_no_stale_name(profile: &Profile, what: &str) {
+    let numbers = |stack: &Stack| {
+        let names =
+            stack.user.iter().flat_map(|it| ["leaf", "run", "Gen"].map(|word| it.split_once(word)));
+        let numbers = names.flatten().filter_map(|(_, rest)| rest.get(..5)?.parse::<u32>().ok());
+        numbers.collect::<Vec<_>>()
+    };
+    let own = |stack: &Stack| stack.comm.strip_prefix("gen-")?.parse::<u32>().ok();
+    profile.assert_none(&format!("a stale name, in {what}"), |stack| {
+        own(stack).is_some_and(|own| numbers(stack).iter().any(|number| *number != own))
+    });
+    let named = profile.count(|stack| own(stack).is_some() && !numbers(stack).is_empty());
+    assert!(named >= 20, "{what}: {named} are named: {:?}", profile.stats);
+}
