@@ -66,14 +66,20 @@ pub fn for_guest(arch: Arch) -> Result<PathBuf> {
         libc-ares2 libicu72 libnghttp2-14 libssl3 libuv1 node-acorn node-cjs-module-lexer node-undici";
     cache::get(&format!("jits-debian-{}", arch.name), |root| {
         Archive::open(arch)?.unpack(&Vec::from_iter(PACKAGES.split_whitespace()), root)?;
+        fs::remove_dir_all(root.join("usr/share/doc"))?;
         // The guest gets what links lead to, and these lead outside.
         let mut outside = shell::step("find");
-        outside.arg(root).args(["(", "-lname", "/*", "-o", "-xtype", "l", ")", "-delete"]).run()?;
+        outside
+            .arg(root)
+            .args([
+                "(", "-lname", "/*", "-o", "-xtype", "l", "-o", "-name", "java-1.*", "-type", "l",
+                ")", "-delete",
+            ])
+            .run()?;
         let jdk = root.join(format!("usr/lib/jvm/java-17-openjdk-{}", arch.debian));
         let settings = root.join("etc/java-17-openjdk");
         fs::copy(settings.join(format!("jvm-{}.cfg", arch.debian)), jdk.join("lib/jvm.cfg"))?;
         fs::copy(settings.join("security/java.security"), jdk.join("conf/security/java.security"))?;
-        fs::remove_dir_all(root.join("usr/share/doc"))?;
         write_launcher(root, arch, &jdk.join("bin/java"))?;
         write_launcher(root, arch, &root.join("usr/bin/node"))
     })
