@@ -34,23 +34,6 @@ pub struct Config {
 /// States to claim besides one a CPU, for uprobes that are preempted in the middle of a walk.
 pub const SPARE_STATES: u32 = 32;
 
-/// An attached probe, and where its value is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
-#[repr(C)]
-pub struct Probe {
-    pub hits: u64,
-    /// Added to the word from the context, if there is one.
-    pub addend: u64,
-    /// Where the program's context has the word: a register, or a tracepoint's field.
-    pub context_offset: u32,
-    pub reads_context: u8,
-    /// The sum is the value's address in user memory.
-    pub is_address: u8,
-    /// The bits above the value's own.
-    pub unused_bits: u8,
-    pub is_signed: u8,
-}
-
 pub mod scope {
     pub const ALL: u32 = 0;
     /// The processes that the process map has.

@@ -16,6 +16,7 @@ pub mod mappings;
 mod opaque;
 pub mod packed;
 pub mod page;
+pub mod probe;
 pub mod record;
 pub mod rule;
 pub mod scratch;

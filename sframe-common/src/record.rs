@@ -27,6 +27,8 @@ pub mod kind {
     /// A sample with a [`Section`](crate::script::Section) and its entries after the kernel's frames.
     pub const SCRIPTED_SAMPLE: u8 = 5;
     pub const EXCERPT: u8 = 6;
+    /// See [`Fields`](crate::probe::Fields).
+    pub const FIELDS: u8 = 7;
 }
 
 /// What caused a sample.
@@ -39,8 +41,34 @@ pub mod trigger {
     pub const PREEMPTED: u32 = 2;
     /// A snapshot found the thread on a CPU, where its saved registers are stale.
     pub const RUNNING: u32 = 3;
-    /// Plus the probe's number. The value is the argument that was asked for.
-    pub const PROBE: u32 = 4;
+    /// The thread ends the wait of the one whose id is the value.
+    pub const WAKER: u32 = 4;
+    /// The thread takes a signal that kills its process. The value is a [`Crash`](super::Crash).
+    pub const CRASH: u32 = 5;
+    /// Plus the probe's label. The value is the field that was asked for.
+    pub const PROBE: u32 = 6;
+}
+
+/// A signal, and the address whose fault has caused it, in one word.
+#[derive(Clone, Copy)]
+pub struct Crash(pub u64);
+
+impl Crash {
+    const HAS_ADDRESS: u64 = 1 << 57;
+
+    #[inline(always)]
+    pub fn new(signal: u64, address: Option<u64>) -> Self {
+        let address = address.filter(|address| *address < Self::HAS_ADDRESS);
+        Self(signal << 58 | address.map_or(0, |address| address | Self::HAS_ADDRESS))
+    }
+
+    pub fn signal(self) -> i32 {
+        (self.0 >> 58) as i32
+    }
+
+    pub fn address(self) -> Option<u64> {
+        (self.0 & Self::HAS_ADDRESS != 0).then_some(self.0 % Self::HAS_ADDRESS)
+    }
 }
 
 /// A thread that was sampled off its CPU is back on one.

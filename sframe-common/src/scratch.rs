@@ -8,6 +8,7 @@ use bytemuck::{Pod, Zeroable};
 use crate::{
     mappings::Mapping,
     packed::PackedRule,
+    probe::Hit,
     record::{
         EXCERPT_BYTES, ExcerptHeader, Handover, MAX_KERNEL_FRAMES, MAX_SCRIPTED_USER_FRAMES,
         SampleHeader,
@@ -60,6 +61,7 @@ pub struct Scratch {
     pub window: Window,
     pub cache: Cache,
     pub script: Script,
+    pub hit: Hit,
 }
 
 #[derive(Clone, Copy)]
@@ -128,4 +130,6 @@ pub struct Counters {
     pub lost: u64,
     /// New processes that did not fit in the process map.
     pub untracked_processes: u64,
+    /// Calls and blocks that did not fit in their maps.
+    pub untracked_calls: u64,
 }

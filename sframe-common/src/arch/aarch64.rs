@@ -18,7 +18,7 @@ pub const AARCH64: Arch = Arch {
 
 pub(super) const ENTRY_BYTES: usize = 34 * 8;
 
-const PSTATE: usize = 33;
+pub(super) const PSTATE: usize = 33;
 
 #[inline(always)]
 pub(super) const fn runs_32_bit_code(registers: &Registers) -> bool {

@@ -25,6 +25,15 @@ impl Arch {
         }
     }
 
+    /// The word of the [`Registers`] that the next function goes by.
+    #[inline(always)]
+    pub const fn word_of_mode(&self) -> usize {
+        match self.machine {
+            Machine::X86_64 => x86_64::CODE_SEGMENT,
+            Machine::Aarch64 => aarch64::PSTATE,
+        }
+    }
+
     #[inline(always)]
     pub const fn runs_32_bit_code(&self, registers: &Registers) -> bool {
         match self.machine {

@@ -20,7 +20,7 @@ pub const X86_64: Arch = Arch {
 pub(super) const ENTRY_BYTES: usize = 21 * 8;
 
 const SYSCALL_NUMBER: usize = 15;
-const CODE_SEGMENT: usize = 17;
+pub(super) const CODE_SEGMENT: usize = 17;
 
 #[inline(always)]
 pub(super) const fn runs_32_bit_code(registers: &Registers) -> bool {

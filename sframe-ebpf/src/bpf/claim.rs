@@ -12,9 +12,9 @@ use super::{
 
 const NONE: u64 = u32::MAX as u64;
 
-/// Runs `work` with a state of its own, or counts a lost sample.
+/// Runs `work` with a state of its own, or counts a lost sample and gives false.
 #[inline(always)]
-pub fn with_scratch(work: impl FnOnce(&mut Scratch)) {
+pub fn with_scratch(work: impl FnOnce(&mut Scratch)) -> bool {
     let mut claimed = NONE;
     repeat(1 + SPARE_STATES, try_next, &mut claimed);
     if let Some(scratch) = SCRATCH.get_ptr_mut(claimed as u32) {
@@ -22,9 +22,12 @@ pub fn with_scratch(work: impl FnOnce(&mut Scratch)) {
         let scratch = unsafe { &mut *scratch };
         work(scratch);
         exchange(&mut scratch.claimed, 0);
-    } else if let Some(timers) = maps::timer_scratch() {
+        return true;
+    }
+    if let Some(timers) = maps::timer_scratch() {
         fetch_add(&mut timers.counters.lost, 1);
     }
+    false
 }
 
 /// Tries this CPU's own, whose cache is warm, and then the spare ones.

@@ -7,9 +7,13 @@ use aya_ebpf::{
     maps::{Array, CgroupArray, HashMap, LruHashMap, ProgramArray, RingBuf},
 };
 use sframe_common::{
-    config::{Config, Probe},
+    config::Config,
     mappings::Process,
     page::{PageKey, Slab},
+    probe::{
+        Probe,
+        calls::{Block, BlockKey, Call, CallKey, Times},
+    },
     record::{SentBucket, Waiting},
     scratch::Scratch,
 };
@@ -27,6 +31,24 @@ pub static WAITING: HashMap<u32, Waiting> = HashMap::with_max_entries(1, 0);
 
 #[map]
 pub static PROBES: Array<Probe> = Array::with_max_entries(1, 0);
+
+/// By a system call's number, that of its probe plus 1.
+#[map]
+pub static SYSTEM_CALLS: Array<u32> = Array::with_max_entries(1, 0);
+
+#[map]
+pub static CALLS: HashMap<CallKey, Call> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
+
+/// By a probe's label.
+#[map]
+pub static TIMES: Array<Times> = Array::with_max_entries(1, 0);
+
+#[map]
+pub static BLOCKS: HashMap<BlockKey, Block> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
+
+/// The stacks of blocks that have been sent, each in the slot of its low bits.
+#[map]
+pub static STACKS: Array<u64> = Array::with_max_entries(1, 0);
 
 #[map]
 pub static NO_PROGRAMS: ProgramArray = ProgramArray::with_max_entries(1, 0);

@@ -1,6 +1,6 @@
 //! Reads the current task's memory.
 
-use aya_ebpf::helpers::{bpf_probe_read_user, generated};
+use aya_ebpf::helpers::{bpf_probe_read_kernel, bpf_probe_read_user, generated};
 use sframe_common::{
     arch::Registers,
     opaque,
@@ -90,4 +90,11 @@ impl Memory for UserMemory {
             generated::bpf_probe_read_user(into.as_mut_ptr().cast(), bytes, address as _) == 0
         }
     }
+}
+
+/// 0 if it cannot be read.
+#[inline(always)]
+pub fn read_kernel_word(address: u64) -> u64 {
+    // SAFETY: the helper checks the address.
+    unsafe { bpf_probe_read_kernel(address as *const u64) }.unwrap_or(0)
 }

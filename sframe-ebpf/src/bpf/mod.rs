@@ -1,6 +1,10 @@
 //! The programs' entry points.
 
+mod blocks;
+mod calls;
 mod claim;
+mod crashes;
+mod fields;
 mod handover;
 mod jit;
 mod maps;
@@ -59,15 +63,40 @@ pub fn on_probe(context: ProbeContext) -> u32 {
     // other would share. A program with a tail call gets none. This one has no target.
     // SAFETY: the array is empty, so the call falls through.
     unsafe { maps::NO_PROGRAMS.tail_call(&context, 0) };
-    probes::hit(context.as_ptr(), is_in_kernel(context.as_ptr()));
+    probes::hit::<true>(context.as_ptr(), is_in_kernel(context.as_ptr()));
     0
 }
 
 #[tracepoint]
 pub fn on_tracepoint(context: TracePointContext) -> u32 {
-    probes::hit(context.as_ptr(), true);
+    probes::hit::<false>(context.as_ptr(), true);
     // 0 would hide the event from other tools.
     1
+}
+
+#[raw_tracepoint]
+pub fn on_system_call(context: RawTracePointContext) -> i32 {
+    calls::open_system_call(context.arg(0), context.arg(1));
+    0
+}
+
+#[raw_tracepoint]
+pub fn on_system_return(context: RawTracePointContext) -> i32 {
+    probes::end_of_system_call(context.as_ptr(), context.arg(1));
+    0
+}
+
+#[raw_tracepoint]
+pub fn on_signal(context: RawTracePointContext) -> i32 {
+    let signal = context.arg::<u64>(0) & 0xff;
+    crashes::deliver(context.as_ptr(), signal, context.arg(1), context.arg(2));
+    0
+}
+
+#[raw_tracepoint]
+pub fn on_waking(context: RawTracePointContext) -> i32 {
+    switches::wake(context.as_ptr(), Task::at(context.arg(0)));
+    0
 }
 
 #[raw_tracepoint]

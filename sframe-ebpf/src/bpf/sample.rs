@@ -13,6 +13,7 @@ use sframe_common::{
     arch::{HOST, Machine, Registers},
     frame::FrameWord,
     opaque,
+    probe::calls::Start,
     record::{MAX_KERNEL_FRAMES, MAX_USER_FRAMES, Origin, SampleHeader, kind},
     rule::Source,
     scratch::{FRAME_SLOTS, Scratch},
@@ -45,14 +46,25 @@ pub struct Cause {
 /// False if the sample was lost.
 #[inline(always)]
 pub fn take(context: *mut c_void, cause: Cause, sampled: &Sampled, scratch: &mut Scratch) -> bool {
+    fill::<false>(context, cause, sampled, scratch);
+    send(scratch)
+}
+
+/// For a hit that ends a call, the walk begins at the call's start.
+#[inline(always)]
+pub fn fill<const IS_HIT: bool>(
+    context: *mut c_void,
+    cause: Cause,
+    sampled: &Sampled,
+    scratch: &mut Scratch,
+) {
     begin(cause, sampled, scratch);
     if cause.in_kernel {
         add_kernel_frames(context, scratch);
     }
     if !cause.in_kernel || sampled.task.has_user_context() {
-        add_user_frames(context, cause.in_kernel, sampled, scratch);
+        add_user_frames::<IS_HIT>(context, cause.in_kernel, sampled, scratch);
     }
-    send(scratch)
 }
 
 #[inline(always)]
@@ -76,7 +88,7 @@ pub fn begin(cause: Cause, sampled: &Sampled, scratch: &mut Scratch) {
 }
 
 #[inline(always)]
-fn add_kernel_frames(context: *mut c_void, scratch: &mut Scratch) {
+pub fn add_kernel_frames(context: *mut c_void, scratch: &mut Scratch) {
     let room = (MAX_KERNEL_FRAMES * 8) as u32;
     // SAFETY: `frames` has that much room.
     let bytes = unsafe { bpf_get_stack(context, scratch.frames.as_mut_ptr().cast(), room, 0) };
@@ -116,8 +128,21 @@ fn undo_half_delivered_signal(registers: &mut Registers) {
     }
 }
 
+/// A function can end in another that it has jumped to, or be seen only once it has returned. But
+/// it has restored what it preserves, so these make the registers those of its start.
+#[inline(never)]
+fn rewind(registers: &mut Registers, start: &Start) {
+    if start.pc != 0 {
+        registers[HOST.entry.word_of_pc() as usize] = start.pc;
+        registers[HOST.entry.word_of(HOST.sp) as usize] = start.sp;
+        if HOST.machine == Machine::Aarch64 {
+            registers[HOST.entry.word_of(HOST.ra) as usize] = start.return_address;
+        }
+    }
+}
+
 #[inline(always)]
-fn add_user_frames(
+fn add_user_frames<const IS_HIT: bool>(
     context: *mut c_void,
     in_kernel: bool,
     sampled: &Sampled,
@@ -131,6 +156,9 @@ fn add_user_frames(
         }
     } else {
         copy_registers(context, registers);
+        if IS_HIT {
+            rewind(registers, &scratch.hit.start);
+        }
     }
     let cursor = &mut scratch.handover.cursor;
     *cursor = Cursor::new(&HOST, registers);
@@ -199,7 +227,7 @@ fn is_filling(scratch: &mut Scratch) -> bool {
 }
 
 #[inline(always)]
-fn send(scratch: &mut Scratch) -> bool {
+pub fn send(scratch: &mut Scratch) -> bool {
     // A wake-up costs more than a walk, so the reader otherwise comes on a timer.
     let urgent = scratch.header.status == WalkState::HANDED_OVER
         || scratch.is_urgent != 0

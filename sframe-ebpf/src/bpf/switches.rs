@@ -21,7 +21,7 @@ use super::{
     claim::with_scratch,
     handover,
     maps::{self, RECORDS, WAITING, config},
-    processes,
+    processes::{self, Sampled},
     sample::{self, Cause},
     script,
     task::Task,
@@ -64,6 +64,33 @@ pub fn resume<const TYPED: bool>(task: Task<TYPED>) {
     let record = Resumed { kind, origin: Origin { time: Time::from_nanos(time), ..origin }, began };
     // Userspace counts a wait whose end it never hears of as lost.
     let _ = RECORDS.output::<Resumed>(record, BPF_RB_NO_WAKEUP.into());
+}
+
+/// Samples the current thread, if `woken` is one whose wait was sampled. One that is out of scope
+/// shows only what the kernel does for it.
+#[inline(always)]
+pub fn wake(context: *mut c_void, woken: Task<false>) {
+    // SAFETY: the value is read at once.
+    let Some(waiting) = (unsafe { WAITING.get(woken.kernel_tid()) }) else { return };
+    let cause =
+        Cause { trigger: trigger::WAKER, value: waiting.origin.tid.into(), in_kernel: true };
+    let task = Task::current();
+    with_scratch(
+        #[inline(always)]
+        |scratch| {
+            if let Some(sampled) = processes::in_scope(task) {
+                sample::fill::<false>(context, cause, &sampled, scratch);
+            } else {
+                sample::begin(
+                    cause,
+                    &Sampled { task, pid: task.pid(), stamp: 0, process: None },
+                    scratch,
+                );
+                sample::add_kernel_frames(context, scratch);
+            }
+            sample::send(scratch);
+        },
+    );
 }
 
 #[inline(always)]

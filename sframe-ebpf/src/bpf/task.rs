@@ -140,6 +140,11 @@ impl<const TYPED: bool> Task<TYPED> {
         self.0.field(config!(offsets.task_pid))
     }
 
+    #[inline(always)]
+    pub fn kernel_pid(self) -> u32 {
+        self.0.field(config!(offsets.task_tgid))
+    }
+
     /// The nanoseconds for which the thread has run, as of its last switch.
     #[inline(always)]
     pub fn runtime(self) -> u64 {

@@ -4,9 +4,13 @@
 #[cfg(feature = "agent")]
 mod agent;
 mod check;
+mod crashes;
 mod doctor;
 mod dump;
 mod frames;
+mod habits;
+mod latency;
+mod leaks;
 mod limit;
 mod progress;
 mod record;
@@ -23,13 +27,13 @@ mod values;
 
 use std::{io::Write as _, path::PathBuf, process::ExitCode};
 
-use clap::{
-    CommandFactory as _, FromArgMatches as _, Parser, Subcommand,
-    error::{ContextKind, ContextValue, ErrorKind},
-};
+use clap::{CommandFactory as _, FromArgMatches as _, Parser, Subcommand};
 use log::{Level, LevelFilter};
 
-use crate::sys::{text::printable, user::with_own_rights};
+use crate::{
+    sampler::probes::Mistake,
+    sys::{text::printable, user::with_own_rights},
+};
 
 const WRONG_USAGE: u8 = 2;
 
@@ -60,6 +64,8 @@ enum Command {
     Agent(Box<agent::Arguments>),
     Report(report::Arguments),
     Trace(trace::Arguments),
+    Latency(latency::Arguments),
+    Leaks(leaks::Arguments),
     Stack(stack::Arguments),
     Dump(dump::Arguments),
     Check(check::Arguments),
@@ -78,8 +84,9 @@ enum Command {
 
 /// Runs the `sframe` command with this process's arguments.
 pub fn main() -> ExitCode {
+    let words: Vec<_> = std::env::args_os().collect();
     let matches = with_own_rights(|| {
-        Cli::command().try_get_matches().unwrap_or_else(|error| with_tip(error).exit())
+        habits::parse(Cli::command, &words).unwrap_or_else(|error| error.exit())
     });
     start_logging(matches.get_flag("verbose"));
     let task = match with_own_rights(|| task(&matches)) {
@@ -91,20 +98,8 @@ pub fn main() -> ExitCode {
     };
     task().unwrap_or_else(|error| {
         log::error!("{error:#}");
-        ExitCode::FAILURE
+        if error.is::<Mistake>() { ExitCode::from(WRONG_USAGE) } else { ExitCode::FAILURE }
     })
-}
-
-/// perf takes a command without `--`, so people leave it out.
-fn with_tip(mut error: clap::Error) -> clap::Error {
-    if let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidArg)
-        && error.kind() == ErrorKind::UnknownArgument
-        && which::which(word).is_ok()
-    {
-        let tip = format!("to run it, put -- before it: -- {} …", printable(word));
-        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
-    }
-    error
 }
 
 type Task = Box<dyn FnOnce() -> anyhow::Result<ExitCode>>;
@@ -116,7 +111,9 @@ fn task(matches: &clap::ArgMatches) -> anyhow::Result<Task> {
         Command::Top(arguments) => on_runtime(top::run(arguments)),
         #[cfg(feature = "agent")]
         Command::Agent(_) => on_runtime(agent::run(agent::options(Cli::command(), matches)?)),
-        Command::Trace(arguments) => on_runtime(trace::run(arguments.into())),
+        Command::Trace(arguments) => on_runtime(trace::run(arguments)),
+        Command::Latency(arguments) => on_runtime(latency::run(arguments)),
+        Command::Leaks(arguments) => on_runtime(leaks::run(arguments)),
         Command::Report(arguments) => {
             let options = arguments.try_into()?;
             on_files(move || report::run(&options))

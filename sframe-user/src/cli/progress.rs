@@ -30,6 +30,16 @@ pub fn announce(target: &Target, how: &str, duration: Option<Duration>) {
     say(&format!("Sampling {what} {how}, {until}"));
 }
 
+/// For [`announce`].
+pub fn on_probes(names: &[String]) -> String {
+    const MAX_NAMED: usize = 5;
+    if names.len() > MAX_NAMED {
+        format!("on {} probes", names.len())
+    } else {
+        format!("on {}", names.join(", "))
+    }
+}
+
 /// A line that rewrites itself. It shows only on a terminal.
 pub struct Progress(ProgressBar);
 

@@ -1,6 +1,10 @@
 //! `sframe record`: sample, add up, write.
 
-use std::{path::PathBuf, process::ExitCode, time::Duration};
+use std::{
+    path::PathBuf,
+    process::{ExitCode, ExitStatus},
+    time::Duration,
+};
 
 use anyhow::Result;
 use clap::{
@@ -9,14 +13,19 @@ use clap::{
 };
 
 use super::{
-    run::{self, Run, RunArguments},
+    crashes::{self, Crashes},
+    progress::say,
+    run::{self, Run, RunArguments, Watcher},
     values,
 };
 use crate::{
-    profile::{Measure, output::Format},
+    profile::{
+        Measure, Profile,
+        output::{Format, histogram::counted},
+    },
     sampler::{
         kernel::{self, Counter, Needs, Pace, PerfEvent, Switches},
-        stacks::{Policy, Sampler},
+        stacks::{Policy, Sampler, Stats},
     },
 };
 
@@ -36,7 +45,7 @@ pub struct Arguments {
     /// Samples a second, on each CPU [default: 99]
     #[arg(short = 'F', long, value_name = "HZ", conflicts_with = "off_cpu", value_parser = values::frequency)]
     frequency: Option<u32>,
-    /// A file to write: .pb.gz or .pprof, .folded, .svg, or .json for a timeline. May be repeated
+    /// A file to write: .pb.gz or .pprof, .folded, .svg, .json for a timeline, or - for folded text on stdout. May be repeated
     #[arg(short, long, value_name = "FILE", default_value = "profile.pb.gz", value_parser = values::output())]
     output: Vec<(PathBuf, Format)>,
     /// Measure the time that threads are blocked, instead
@@ -48,6 +57,17 @@ pub struct Arguments {
     /// Leave out waits shorter than this, such as 1ms
     #[arg(long, value_name = "DURATION", requires = "waits", conflicts_with = "event", value_parser = values::duration_or_zero)]
     min_block: Option<Duration>,
+    /// Add to each wait the stack that ended it
+    #[arg(long, requires = "waits", conflicts_with = "event")]
+    wakers: bool,
+    /// Keep idle threads in an off-CPU flame graph
+    #[arg(long, requires = "off_cpu")]
+    idle: bool,
+    /// As perf has them. Whole stacks are always taken
+    #[arg(short = 'g', hide = true)]
+    _stacks: bool,
+    #[arg(long = "call-graph", hide = true)]
+    _call_graph: Option<String>,
     /// Sample on this perf event, instead of a timer
     #[arg(short, long, conflicts_with = "waits", value_parser = event())]
     event: Option<&'static PerfEvent>,
@@ -93,7 +113,9 @@ impl TryFrom<Arguments> for Options {
                 Measured::Event { event, pace: arguments.period.map_or(default, Pace::Period) }
             }
         };
-        Ok(Self { run: arguments.run.with_outputs(arguments.output), period, measured })
+        let Arguments { run, output, wakers, idle, .. } = arguments;
+        let hides_idle = matches!(measured, Measured::OffCpu { .. }) && !idle;
+        Ok(Self { run: run.with_outputs(output), period, measured, wakers, hides_idle })
     }
 }
 
@@ -102,6 +124,8 @@ pub struct Options {
     /// Of the timer.
     pub period: Duration,
     pub measured: Measured,
+    pub wakers: bool,
+    pub hides_idle: bool,
 }
 
 pub enum Measured {
@@ -133,17 +157,19 @@ pub async fn run(options: Options) -> Result<ExitCode> {
         Measured::Wall { min_block } => (Switches::All, Some(min_block)),
         Measured::Cpu | Measured::Event { .. } => (Switches::None, None),
     };
+    let (run, intake) = Run::prepare(&options.run, measure)?;
     let needs = Needs {
         buffers: Some(options.run.memory_limit.buffers()),
         switches,
         snapshots: min_wait.is_some(),
         bursts: !matches!(options.measured, Measured::Cpu),
+        wakers: options.wakers,
+        crashes: run.settings.scope.is_listed(),
         ..Needs::default()
     };
     let policy = Policy { min_wait, counts_preemption: switches == Switches::All, limit: None };
-
-    let (run, intake) = Run::prepare(&options.run, measure)?;
-    let mut sampler = Sampler::load(&run.settings, needs, policy, intake)?;
+    let (sink, crashes) = crashes::watch(intake, run.debuginfod.clone());
+    let mut sampler = Sampler::load(&run.settings, needs, policy, sink)?;
     if let Some(counter) = counter {
         sampler.sample_on(counter)?;
     }
@@ -152,5 +178,37 @@ pub async fn run(options: Options) -> Result<ExitCode> {
         let members = run.settings.scope.cgroup_members();
         sampler.snapshot(|pid, _| members.as_ref().is_none_or(|members| members.contains(&pid)))?;
     }
-    run.finish(sampler, &how, period, &mut ()).await
+    let draws = options.run.outputs.iter().any(|(_, format)| *format == Format::Svg);
+    run.finish(
+        sampler,
+        &how,
+        period,
+        &mut Remarks { crashes, hides_idle: options.hides_idle, draws },
+    )
+    .await
+}
+
+struct Remarks {
+    crashes: Crashes,
+    hides_idle: bool,
+    draws: bool,
+}
+
+impl Watcher for Remarks {
+    fn present(
+        &mut self,
+        profile: &mut Profile,
+        _: &Stats,
+        status: Option<ExitStatus>,
+    ) -> Result<()> {
+        self.crashes.print(status);
+        let idle = if self.hides_idle { profile.label_idle_threads() } else { 0 };
+        if idle > 0 && self.draws {
+            say(&format!(
+                "The graph leaves out {}: --idle keeps all.",
+                counted(idle as u64, "idle thread")
+            ));
+        }
+        Ok(())
+    }
 }

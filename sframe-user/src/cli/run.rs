@@ -1,8 +1,8 @@
-//! What `record` and `trace` share: profile until the end, and write what was asked for.
+//! What `record`, `trace`, `latency` and `leaks` share: profile until the end, and write what was asked for.
 
 use std::{
     path::PathBuf,
-    process::ExitCode,
+    process::{ExitCode, ExitStatus},
     time::{Duration, Instant, SystemTime},
 };
 
@@ -20,12 +20,14 @@ use super::{
 use crate::{
     names::Debuginfod,
     profile::{
-        Intake, Measure, Recorder, Timing,
+        Intake, Measure, Profile, Recorder, Timing,
         output::{self, Destination, Format},
     },
     sampler::{
-        kernel::{Frames, Settings},
-        stacks::Sampler,
+        kernel::{Frames, Needs, Reach, Scope, Settings},
+        probes::Plan,
+        process,
+        stacks::{Policy, Sampler, Sink, Stats},
     },
 };
 
@@ -111,7 +113,9 @@ impl<'a> Run<'a> {
         let settings = Settings { frames: options.frames, ..settings };
         let outputs =
             options.outputs.iter().map(|(path, format)| Ok((Destination::check(path)?, *format)));
-        let outputs = outputs.collect::<Result<_>>()?;
+        let outputs: Vec<_> = outputs.collect::<Result<_>>()?;
+        let mut session = Session::new()?;
+        session.keeps_stdout = outputs.iter().any(|(file, _)| file.is_stdout());
         let stats_file = options.stats.as_deref().map(Destination::check).transpose()?;
         let (mut intake, mut recorder) = Recorder::new(&options.memory_limit.impose());
         if options.outputs.iter().any(|(_, format)| *format == Format::Timeline) {
@@ -121,18 +125,32 @@ impl<'a> Run<'a> {
         let start = |servers| Debuginfod::start(servers, options.debuginfod_timeout);
         let debuginfod = options.debuginfod.as_deref().map(start).transpose()?;
         debuginfod.iter().for_each(|debuginfod| recorder.ask(debuginfod.clone()));
-        Ok((
-            Self {
-                settings,
-                debuginfod,
-                options,
-                outputs,
-                stats_file,
-                session: Session::new()?,
-                recorder,
-            },
-            intake,
-        ))
+        Ok((Self { settings, debuginfod, options, outputs, stats_file, session, recorder }, intake))
+    }
+
+    /// Whether a profile goes there, so that nothing else may.
+    pub fn keeps_stdout(&self) -> bool {
+        self.session.keeps_stdout
+    }
+
+    /// Loads a sampler, and attaches the plan's probes. `needs` are the plan's, and perhaps more.
+    pub fn attach(
+        &self,
+        plan: &Plan,
+        needs: Needs,
+        policy: Policy,
+        sink: impl Sink,
+    ) -> Result<Sampler> {
+        let needs = Needs { buffers: Some(self.options.memory_limit.buffers()), ..needs };
+        let mut sampler = Sampler::load(&self.settings, needs, policy, sink)?;
+        let reach = match self.settings.scope {
+            Scope::Launched => Reach::Launched,
+            Scope::Processes(_) => {
+                Reach::Threads(sampler.pids().into_iter().flat_map(process::threads).collect())
+            }
+            Scope::All | Scope::Cgroup(_) => Reach::Everyone,
+        };
+        plan.attach(&mut sampler, &reach).map(|()| sampler)
     }
 
     /// `how` goes in the line that says that sampling has begun.
@@ -164,6 +182,7 @@ impl<'a> Run<'a> {
         progress.iter().for_each(|progress| progress.keep_showing("naming frames".to_owned()));
         // What has been counted is written even so.
         let stopped = sampler.stop();
+        let settled = watcher.settle(&sampler);
         let stats = sampler.stats();
         // Our own BPF programs have names only while they are loaded.
         recorder.name_new_locations();
@@ -178,9 +197,11 @@ impl<'a> Run<'a> {
         let mut profile = recorder.finish(Timing { start, duration, period });
         drop(progress);
 
+        let presented = watcher.present(&mut profile, &stats, status);
         outputs.sort_by_key(|(_, format)| *format != Format::Pprof);
         let negative_hits = profile.negative_hits();
-        let mut outcome = stopped.and(printed).map(|()| session::exit_code(status));
+        let mut outcome =
+            stopped.and(settled).and(printed).and(presented).map(|()| session::exit_code(status));
         let mut written = Vec::new();
         let profiles = outputs.iter().map(|(file, format)| {
             (file, file.write(|out| output::write_in_turn(&mut profile, *format, out)))
@@ -195,7 +216,11 @@ impl<'a> Run<'a> {
                 Err(error) => outcome = Err(error),
             }
         }
-        summary::summarise(&written, &stats, Some(&profile).filter(|_| !written.is_empty()));
+        if watcher.has_own_result() {
+            summary::name_files(&written, &stats);
+        } else {
+            summary::summarise(&written, &stats, Some(&profile).filter(|_| !written.is_empty()));
+        }
         if !written.is_empty() {
             summary::point_out_negatives(negative_hits);
         }
@@ -215,10 +240,23 @@ pub trait Watcher {
         false
     }
 
+    /// Whether it presents something else than samples, whose number then means nothing to the user.
+    fn has_own_result(&self) -> bool {
+        false
+    }
+
+    /// Called once the sampler has stopped, while the kernel still has its maps.
+    fn settle(&mut self, _sampler: &Sampler) -> Result<()> {
+        Ok(())
+    }
+
     /// Called after the last sample.
     fn finish(&mut self) -> Result<()> {
         Ok(())
     }
-}
 
-impl Watcher for () {}
+    /// Called before the profile is written. The status is that of a command that ended by itself.
+    fn present(&mut self, _: &mut Profile, _: &Stats, _: Option<ExitStatus>) -> Result<()> {
+        Ok(())
+    }
+}

@@ -8,9 +8,9 @@ use std::{
 use anyhow::{Context as _, Result, ensure};
 use clap::{ArgGroup, Args};
 
-use super::values::pid;
+use super::values::{self, Processes};
 use crate::{
-    sampler::{kernel::Scope, process},
+    sampler::{kernel::Scope, probes::Viewpoint, process},
     sys::user::{Invoker, with_own_rights},
 };
 
@@ -22,9 +22,9 @@ pub struct ScopeArguments {
     /// Every process in this PID namespace
     #[arg(short, long)]
     all: bool,
-    /// Running processes
-    #[arg(short, long, value_name = "PID[,PID…]", value_delimiter = ',', value_parser = pid)]
-    pid: Vec<u32>,
+    /// Running processes, by id or by name
+    #[arg(short, long, value_name = "PID[,PID…]", value_delimiter = ',', value_parser = values::processes)]
+    pid: Vec<Processes>,
     /// A cgroup v2 folder, and those below it
     #[arg(long, value_name = "PATH")]
     cgroup: Option<PathBuf>,
@@ -40,7 +40,9 @@ impl From<ScopeArguments> for Target {
     fn from(scope: ScopeArguments) -> Self {
         match scope.cgroup {
             Some(path) => Self::Cgroup(path),
-            None if !scope.pid.is_empty() => Self::Pids(scope.pid),
+            None if !scope.pid.is_empty() => {
+                Self::Pids(scope.pid.into_iter().flat_map(|it| it.0).collect())
+            }
             None if !scope.command.is_empty() => {
                 Self::Command { words: scope.command, as_root: scope.as_root }
             }
@@ -77,6 +79,19 @@ impl Target {
                 Scope::Launched
             }
         })
+    }
+
+    /// Where to look for the files that probes name.
+    pub fn viewpoint(&self) -> Result<Viewpoint> {
+        let pids = match (self, self.scope()?) {
+            (Self::Command { words, .. }, _) => {
+                let program = with_own_rights(|| which::which(&words[0])).ok();
+                return Ok(Viewpoint { program, arguments: words[1..].to_vec(), pids: Vec::new() });
+            }
+            (_, Scope::Processes(pids)) => pids,
+            (_, scope) => scope.cgroup_members().into_iter().flatten().collect(),
+        };
+        Ok(Viewpoint { pids, ..Viewpoint::default() })
     }
 }
 

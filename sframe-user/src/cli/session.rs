@@ -39,6 +39,8 @@ pub struct Session {
     had_huge_pages: bool,
     was_signalled: bool,
     tick: Duration,
+    /// Whether our standard output is for a profile alone. The command's then goes to stderr.
+    pub keeps_stdout: bool,
 }
 
 impl Session {
@@ -56,6 +58,7 @@ impl Session {
             had_huge_pages: memory::refuse_huge_pages(),
             was_signalled: false,
             tick: TICK,
+            keeps_stdout: false,
         })
     }
 
@@ -67,6 +70,9 @@ impl Session {
     pub fn launch(&mut self, target: &Target) -> Result<()> {
         let Target::Command { words, as_root } = target else { return Ok(()) };
         let mut command = Command::new(&words[0]);
+        if self.keeps_stdout {
+            command.stdout(std::io::stderr());
+        }
         let Self { file_limit, had_huge_pages, .. } = *self;
         // SAFETY: the closure only makes system calls, and allocates nothing.
         unsafe {

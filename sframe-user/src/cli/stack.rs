@@ -29,11 +29,11 @@ const PATIENCE: Duration = Duration::from_millis(300);
 /// Show where each thread of a process is now, without stopping it
 #[derive(Args)]
 #[command(after_help = "Example:
-  sframe stack -p $(pidof postgres | tr ' ' ,)")]
+  sframe stack -p postgres")]
 pub struct Arguments {
-    /// Running processes
-    #[arg(short, long, required = true, value_name = "PID[,PID…]", value_delimiter = ',', value_parser = values::pid)]
-    pid: Vec<u32>,
+    /// Running processes, by id or by name
+    #[arg(short, long, required = true, value_name = "PID[,PID…]", value_delimiter = ',', value_parser = values::processes)]
+    pid: Vec<values::Processes>,
     /// Run even on a kernel version that is known to deadlock
     #[arg(long)]
     force: bool,
@@ -42,6 +42,7 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { pid, force, shown }: Arguments) -> Result<ExitCode> {
+    let pid: Vec<u32> = pid.into_iter().flat_map(|it| it.0).collect();
     let pids: Vec<u32> = process::processes_of_threads(&pid)?;
     Sampler::allow_many_files();
     let settings = Settings {

@@ -26,12 +26,10 @@ fn is_notable(part: u64, whole: u64, stats: &Stats) -> bool {
 /// `profile` is the one that was written, if any.
 pub fn summarise(written: &[&Path], stats: &Stats, profile: Option<&Profile>) {
     let unnamed = profile.map(|it| (it.unnamed_code(), it.total_samples()));
-    let files: Vec<String> =
-        written.iter().map(|path| path.to_string_lossy().escape_debug().to_string()).collect();
-    let lead = if files.is_empty() {
+    let lead = if written.is_empty() {
         "Collected".to_owned()
     } else {
-        format!("Wrote {}:", files.join(", "))
+        format!("Wrote {}:", list(written))
     };
     if stats.samples == 0 {
         say(&format!(
@@ -45,6 +43,32 @@ pub fn summarise(written: &[&Path], stats: &Stats, profile: Option<&Profile>) {
         say(&format!("{lead} {}{}", samples(stats), named.collect::<String>()));
     }
 
+    point_out_incomplete(stats);
+    if let Some((code, whole)) = &unnamed
+        && let Some((path, weight)) = code.first()
+        && is_notable(*weight, *whole, stats)
+    {
+        point_out_unnamed_code(path, &percent(*weight, *whole), stats);
+    }
+    point_out_losses(stats, "take fewer, with -F, -c, --every or --if");
+}
+
+/// For a run whose result is not its samples.
+pub fn name_files(written: &[&Path], stats: &Stats) {
+    if !written.is_empty() {
+        say(&format!("Wrote {}", list(written)));
+    }
+    point_out_incomplete(stats);
+    point_out_losses(stats, "the stacks lack them");
+}
+
+fn list(files: &[&Path]) -> String {
+    let names: Vec<_> =
+        files.iter().map(|path| path.to_string_lossy().escape_debug().to_string()).collect();
+    names.join(", ")
+}
+
+fn point_out_incomplete(stats: &Stats) {
     let mut stops: Vec<_> = stats.stops.iter().collect();
     stops.sort_by_key(|(_, count)| Reverse(**count));
     let reasons: Vec<String> = stops
@@ -61,15 +85,12 @@ pub fn summarise(written: &[&Path], stats: &Stats, profile: Option<&Profile>) {
     if let Some((reason, cure)) = commonest.and_then(|it| Some((it.name(), cure(*it)?))) {
         say(&format!("For {reason}: {cure}."));
     }
-    if let Some((code, whole)) = &unnamed
-        && let Some((path, weight)) = code.first()
-        && is_notable(*weight, *whole, stats)
-    {
-        point_out_unnamed_code(path, &percent(*weight, *whole), stats);
-    }
+}
+
+fn point_out_losses(stats: &Stats, advice: &str) {
     if stats.lost > 0 {
         say(&format!(
-            "Lost {} more {}: take fewer, with -F, -c or --every.",
+            "Lost {} more {}: {advice}.",
             HumanCount(stats.lost),
             if stats.lost == 1 { "sample" } else { "samples" }
         ));
@@ -79,6 +100,13 @@ pub fn summarise(written: &[&Path], stats: &Stats, profile: Option<&Profile>) {
     }
     if memory::refusals() > 0 {
         say("Shed detail from the largest files: raise --memory-limit.");
+    }
+    if stats.untracked_calls > 0 {
+        say(&format!(
+            "A table was full: {} calls were not followed, and are not in the result. \
+             That of blocks grows with --memory-limit.",
+            HumanCount(stats.untracked_calls)
+        ));
     }
     if stats.untracked_processes > 0 {
         say(&format!(

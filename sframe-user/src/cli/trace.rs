@@ -9,12 +9,12 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context as _, Result, anyhow};
+use anyhow::{Result, anyhow};
 use clap::Args;
 
 use super::{
+    progress::on_probes,
     run::{self, Run, RunArguments, Watcher},
-    scope::Target,
     stdout::with_stdout,
     values,
 };
@@ -25,12 +25,10 @@ use crate::{
         output::{Format, StackPrinter},
     },
     sampler::{
-        kernel::{Needs, Reach, Scope},
-        probes::{self, Spelling, Viewpoint},
-        process,
+        kernel::Needs,
+        probes::{self, Plan, Request, Shown, Spelling, Viewpoint},
         stacks::{OwnedSample, Policy, Sample, Sampler, Sink, Taken, Trigger},
     },
-    sys::user::with_own_rights,
 };
 
 /// With this many hits waiting to be printed, more queue up before them, and are then counted as lost.
@@ -39,25 +37,37 @@ const PRINT_QUEUE: usize = 8192;
 /// Show the stack at each hit of a probe, or count hits by stack
 #[derive(Args)]
 #[command(
-    override_usage = "sframe trace [OPTIONS] <PROBE>… <-a | -p PID[,PID…] | --cgroup PATH | -- COMMAND [ARG…]>",
+    override_usage = "sframe trace [OPTIONS] <PROBE>… <-a | -p PID[,PID…] | --cgroup PATH | -- COMMAND [ARG…]>
+       sframe trace --list <PATTERN>",
     after_help = "Examples:
-  sframe trace uprobe:libc:fopen -- make
+  sframe trace syscall:openat --if 'ret < 0 && filename ~ \"*.conf\"' -- make
+  sframe trace --list 'syscall:*stat*'
   sframe trace uprobe:libc:malloc --value arg0 -p 1234 -d 10 -o bytes.svg
   sframe trace tracepoint:syscalls:sys_enter_fsync -a -n 5"
 )]
 pub struct Arguments {
-    /// uprobe:FILE:SYMBOL, usdt:FILE:PROVIDER:NAME, tracepoint:GROUP:NAME or kprobe:FUNCTION
-    #[arg(value_name = "PROBE", required = true)]
+    /// syscall:NAME, uprobe:FILE:SYMBOL, usdt:FILE:PROVIDER:NAME, tracepoint:GROUP:NAME or
+    /// kprobe:FUNCTION. Names may have * and ?
+    #[arg(value_name = "PROBE", required_unless_present = "list")]
     probes: Vec<Spelling>,
+    /// List the probes that match, with their fields. A bare pattern is for system calls and tracepoints
+    #[arg(long, value_name = "PATTERN", group = "scope", conflicts_with = "probes")]
+    list: Option<String>,
+    /// Take only the hits whose fields pass, such as 'ret < 0 && filename ~ "*.conf"'
+    #[arg(long = "if", value_name = "EXPR", allow_hyphen_values = true)]
+    condition: Option<String>,
+    /// Also print these of a function's fields: argN, argN:text, ret or duration
+    #[arg(long, value_name = "FIELD[,FIELD…]", value_delimiter = ',')]
+    show: Vec<String>,
     /// Print each hit as a line of JSON
     #[arg(long)]
     json: bool,
     /// Count hits by stack into this file, instead of printing them. May be repeated
     #[arg(short, long, value_name = "FILE", value_parser = values::output())]
     output: Vec<(PathBuf, Format)>,
-    /// Weigh each hit by this argument: arg0, arg1, …
-    #[arg(long, value_name = "argN", value_parser = argument)]
-    value: Option<usize>,
+    /// Weigh each hit by this field, such as arg0 or ret
+    #[arg(long, value_name = "FIELD")]
+    value: Option<String>,
     /// Stop after this many hits
     #[arg(short = 'n', long, value_parser = clap::value_parser!(u64).range(1..))]
     count: Option<u64>,
@@ -68,76 +78,42 @@ pub struct Arguments {
     run: RunArguments,
 }
 
-fn argument(text: &str) -> Result<usize, &'static str> {
-    text.strip_prefix("arg")
-        .and_then(|number| number.parse().ok())
-        .ok_or("give arg0 for the first argument, arg1 for the second, and so on")
-}
-
-impl From<Arguments> for Options {
-    fn from(Arguments { probes, json, output, value, count, every, run }: Arguments) -> Self {
-        Self { run: run.with_outputs(output), probes, json, argument: value, count, every }
+pub async fn run(arguments: Arguments) -> Result<ExitCode> {
+    let Arguments { probes, list, condition, show, json, output, value, count, every, run } =
+        arguments;
+    if let Some(pattern) = list {
+        return print_list(&pattern).map(|()| ExitCode::SUCCESS);
     }
-}
-
-pub struct Options {
-    pub run: run::Options,
-    pub probes: Vec<Spelling>,
-    pub json: bool,
-    pub argument: Option<usize>,
-    pub count: Option<u64>,
-    pub every: u32,
-}
-
-pub async fn run(options: Options) -> Result<ExitCode> {
-    let viewpoint = viewpoint(&options.run.target)?;
-    let (mut sites, mut names) = (Vec::new(), Vec::new());
-    for spelling in &options.probes {
-        sites.extend(probes::resolve(spelling, &viewpoint, options.argument)?);
-        names.resize(sites.len(), spelling.to_string());
-    }
-    let has_values = options.argument.is_some();
-    let measure = Measure::Hits { probes: names.clone(), has_values, every: options.every };
-    let (run, mut intake) = Run::prepare(&options.run, measure)?;
-
+    let options: run::Options = run.with_outputs(output);
     let (is_counted, is_printed) =
-        (!options.run.outputs.is_empty(), options.run.outputs.is_empty() || options.json);
+        (!options.outputs.is_empty(), options.outputs.is_empty() || json);
+    let has_values = value.is_some();
+    let request = Request { condition, value, shows_fields: is_printed, shown: show, slower: None };
+    let plan = Plan::new(probes::find_all(&probes, &options.target.viewpoint()?)?, &request)?;
+    let measure = Measure::Hits { probes: plan.names.clone(), has_values, every };
+    let (run, mut intake) = Run::prepare(&options, measure)?;
+
     let (to_printer, hits) = mpsc::sync_channel(PRINT_QUEUE);
-    intake.scale_by(options.every);
+    intake.scale_by(every);
     let sink =
         Outlets { intake: is_counted.then_some(intake), printer: is_printed.then_some(to_printer) };
-    let (probe_names, json, debuginfod) = (names.clone(), options.json, run.debuginfod.clone());
+    let probes: Vec<_> = plan.names.iter().cloned().zip(plan.shown.iter().cloned()).collect();
+    let debuginfod = run.debuginfod.clone();
     let printer = is_printed
-        .then(|| thread::spawn(move || print(&hits, &probe_names, has_values, json, debuginfod)));
+        .then(|| thread::spawn(move || print(&hits, &probes, has_values, json, debuginfod)));
 
-    let needs = Needs {
-        buffers: Some(options.run.memory_limit.buffers()),
-        probes: sites.len() as u32,
-        every: options.every,
-        bursts: true,
-        ..Needs::default()
-    };
-    let mut sampler = Sampler::load(
-        &run.settings,
-        needs,
-        Policy { limit: options.count, ..Policy::default() },
-        sink,
-    )?;
-    let reach = match run.settings.scope {
-        Scope::Launched => Reach::Launched,
-        Scope::Processes(_) => {
-            Reach::Threads(sampler.pids().into_iter().flat_map(process::threads).collect())
-        }
-        Scope::All | Scope::Cgroup(_) => Reach::Everyone,
-    };
-    for (site, name) in sites.iter().zip(&names) {
-        sampler
-            .attach(&site.point, site.value, &reach)
-            .with_context(|| format!("cannot attach {name}"))?;
-    }
-    names.dedup();
-    let mut watcher = Hits { printer, count: options.count };
-    run.finish(sampler, &format!("on {}", names.join(", ")), Duration::ZERO, &mut watcher).await
+    let policy = Policy { limit: count, ..Policy::default() };
+    let sampler = run.attach(&plan, Needs { every, ..plan.needs() }, policy, sink)?;
+    run.finish(sampler, &on_probes(&plan.names), Duration::ZERO, &mut Hits { printer, count }).await
+}
+
+fn print_list(pattern: &str) -> Result<()> {
+    let mut lines: Vec<_> = probes::list(pattern, &Viewpoint::default())?
+        .iter()
+        .map(|probe| format!("{}  {}", probe.name, probe.list_fields()))
+        .collect();
+    lines.dedup();
+    with_stdout(|out| Ok(lines.iter().try_for_each(|line| writeln!(out, "{line}"))?))
 }
 
 struct Outlets {
@@ -152,24 +128,9 @@ impl Sink for Outlets {
     }
 }
 
-fn viewpoint(target: &Target) -> Result<Viewpoint> {
-    let scope = target.scope()?;
-    Ok(match (target, &scope) {
-        (Target::Command { words, .. }, _) => Viewpoint {
-            program: with_own_rights(|| which::which(&words[0])).ok(),
-            pids: Vec::new(),
-        },
-        (_, Scope::Processes(pids)) => Viewpoint { pids: pids.clone(), program: None },
-        _ => Viewpoint {
-            pids: scope.cgroup_members().into_iter().flatten().collect(),
-            program: None,
-        },
-    })
-}
-
 fn print(
     hits: &Receiver<OwnedSample>,
-    probes: &[String],
+    probes: &[(String, Vec<Shown>)],
     has_values: bool,
     json: bool,
     debuginfod: Option<Debuginfod>,
@@ -180,9 +141,10 @@ fn print(
         while let Ok(first) = hits.recv() {
             for hit in [first].into_iter().chain(hits.try_iter().take(PRINT_QUEUE)) {
                 let Trigger::Probe(number) = hit.trigger else { continue };
+                let (name, shown) = &probes[number as usize];
                 printer.write_hit(
                     &hit,
-                    &probes[number as usize],
+                    (name, shown),
                     has_values.then_some(hit.value),
                     json,
                     out,

@@ -6,11 +6,28 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 
 use crate::{
     profile::output::Format,
-    sampler::kernel::{self, MAX_TABLE_BYTES, MIN_TABLE_BYTES},
+    sampler::{
+        kernel::{self, MAX_TABLE_BYTES, MIN_TABLE_BYTES},
+        process,
+    },
 };
 
 pub fn pid(text: &str) -> Result<u32, &'static str> {
     text.trim().parse().ok().filter(|pid| *pid > 0).ok_or("give a process id, such as 1234")
+}
+
+/// Those of one PID, or of one name.
+#[derive(Clone)]
+pub struct Processes(pub Vec<u32>);
+
+pub fn processes(text: &str) -> Result<Processes, &'static str> {
+    let name = text.trim();
+    if name.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit()) {
+        return pid(name).map(|pid| Processes(vec![pid]));
+    }
+    let pids = Some(process::processes_called(name)).filter(|pids| !pids.is_empty());
+    pids.map(Processes)
+        .ok_or("no running process has that name; give a name or a process id, such as 1234")
 }
 
 pub fn frequency(text: &str) -> Result<u32, String> {
@@ -67,7 +84,7 @@ pub fn output() -> impl TypedValueParser<Value = (PathBuf, Format)> {
 pub fn output_of_totals() -> impl TypedValueParser<Value = (PathBuf, Format)> {
     output().try_map(|(path, format)| match format {
         Format::Timeline => {
-            Err("only `record` and `trace` write timelines: use .pb.gz, .folded or .svg")
+            Err("only `record`, `trace` and `latency` write timelines: use .pb.gz, .folded or .svg")
         }
         _ => Ok((path, format)),
     })

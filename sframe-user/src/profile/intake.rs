@@ -155,11 +155,18 @@ impl Intake {
     /// Never waits, and allocates only for what it has not seen before. With little room, a new stack
     /// keeps only its leaf: first in a process that has taken most of the room, then in any.
     pub fn add(&mut self, sample: &Sample) -> Taken {
+        let (entry, taken) = self.reserve(sample);
+        entry.inspect(|entry| self.count(*entry, sample));
+        taken
+    }
+
+    /// The same, but the sample counts for nothing until its entry is credited.
+    pub(super) fn reserve(&mut self, sample: &Sample) -> (Option<usize>, Taken) {
         let room = &self.lease.room;
         let is_greedy = || self.bytes_by_pid.get(&sample.pid) > Some(&(self.lease.bytes() / 2));
         let is_tight = room.has_used(5) && (room.has_used(7) || is_greedy());
         let has_no_room = is_tight && room.has_used(8);
-        let (entry, taken) = match self.entry(sample, !is_tight) {
+        match self.entry(sample, !is_tight) {
             Some(entry) => (Some(entry), Taken::Whole),
             None => {
                 let (frames, stop) =
@@ -183,9 +190,13 @@ impl Intake {
                 });
                 (entry, Taken::Shortened)
             }
-        };
-        entry.inspect(|entry| self.count(*entry, sample));
-        taken
+        }
+    }
+
+    pub(super) fn credit(&mut self, entry: usize, value: i64) {
+        let totals = &mut self.counts.by_thread_and_stack[entry];
+        totals.samples += self.scale;
+        totals.value = totals.value.saturating_add(value);
     }
 
     fn count(&mut self, entry: usize, sample: &Sample) {
@@ -202,9 +213,7 @@ impl Intake {
                 log::warn!("the timeline ends here, at its limit of {} samples", self.max_moments);
             }
         }
-        let totals = &mut self.counts.by_thread_and_stack[entry];
-        totals.samples += self.scale;
-        totals.value = totals.value.saturating_add(value);
+        self.credit(entry, value);
     }
 
     /// Where the sample is counted. `None` if that takes anything new, unless `may_grow`.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::ValueType;
+use super::{ValueType, label};
 use crate::sampler::stacks::Trigger;
 
 #[derive(Default)]
@@ -18,6 +18,14 @@ pub enum Measure {
         has_values: bool,
         every: u32,
     },
+    /// The time that calls took.
+    Latency {
+        probes: Vec<String>,
+    },
+    /// The bytes that are still held.
+    Held {
+        probes: Vec<String>,
+    },
 }
 
 impl Measure {
@@ -29,6 +37,13 @@ impl Measure {
             Self::Hits { .. } => {
                 vec![ValueType::new("hits", "count"), ValueType::new("value", "count")]
             }
+            Self::Latency { .. } => {
+                vec![ValueType::new("calls", "count"), ValueType::new("latency", "nanoseconds")]
+            }
+            Self::Held { .. } => vec![
+                ValueType::new("inuse_objects", "count"),
+                ValueType::new("inuse_space", "bytes"),
+            ],
             Self::Cpu => vec![samples, ValueType::cpu()],
             Self::OffCpu => vec![samples, ValueType::new("off_cpu", "nanoseconds")],
             Self::Wall => vec![samples, ValueType::new("wall", "nanoseconds")],
@@ -43,7 +58,9 @@ impl Measure {
             Self::Cpu | Self::Wall => {
                 (timer.as_nanos().try_into().unwrap_or(i64::MAX), types.remove(1))
             }
-            Self::OffCpu | Self::Event(_) => (1, types.remove(1)),
+            Self::OffCpu | Self::Event(_) | Self::Latency { .. } | Self::Held { .. } => {
+                (1, types.remove(1))
+            }
             Self::Hits { every, .. } => ((*every).into(), types.remove(0)),
         }
     }
@@ -51,12 +68,13 @@ impl Measure {
     /// A label's key and value, where samples have several kinds of trigger.
     pub(super) fn label(&self, trigger: Trigger) -> Option<(&'static str, &str)> {
         match (self, trigger) {
-            (Self::Wall, Trigger::Counter) => Some(("state", "running")),
-            (Self::Wall, Trigger::Blocked) => Some(("state", "blocked")),
-            (Self::Wall, _) => Some(("state", "runnable")),
-            (Self::Hits { probes, .. }, Trigger::Probe(number)) => {
-                Some(("probe", probes.get(number as usize)?))
-            }
+            (Self::Wall, Trigger::Counter) => Some((label::STATE, "running")),
+            (Self::Wall, Trigger::Blocked) => Some((label::STATE, "blocked")),
+            (Self::Wall, _) => Some((label::STATE, "runnable")),
+            (
+                Self::Hits { probes, .. } | Self::Latency { probes } | Self::Held { probes },
+                Trigger::Probe(number),
+            ) => Some((label::PROBE, probes.get(number as usize)?)),
             _ => None,
         }
     }

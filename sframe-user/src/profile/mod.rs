@@ -4,6 +4,10 @@ mod filter;
 pub mod input;
 mod intake;
 mod kind;
+#[cfg(feature = "cli")]
+mod latency;
+#[cfg(feature = "cli")]
+mod ledger;
 mod mappings;
 mod measure;
 mod merge;
@@ -15,6 +19,7 @@ mod slicer;
 #[cfg(test)]
 pub mod tests;
 mod totals;
+mod waits;
 
 pub use filter::LabelFilter;
 pub use intake::{Intake, Span};
@@ -29,3 +34,8 @@ pub use recorder::{Recorder, Timing};
 pub use room::{Lease, Room};
 pub use slicer::{Rhythm, Slice, Slicer};
 pub use totals::{Calls, Ranking, Total};
+#[cfg(feature = "cli")]
+pub use {
+    latency::Latency,
+    ledger::{Ledger, Unknowns},
+};

@@ -18,6 +18,12 @@ pub mod label {
     pub const CGROUP: &str = "cgroup";
     pub const CONTAINER_ID: &str = "container_id";
     pub const SIGN: &str = "sign";
+    pub const PROBE: &str = "probe";
+    pub const STATE: &str = "state";
+    /// What a wait was for.
+    pub const WAIT: &str = "wait";
+    /// On the waits of threads that had nothing to do.
+    pub const IDLE: &str = "idle";
     // Only the agent adds these.
     pub const HOST: &str = "host";
     pub const SERVICE: &str = "service";
@@ -135,6 +141,13 @@ impl Profile {
         self.mapping_of(location).map_or(Kind::Native, |mapping| Kind::of_mapping(&mapping.path))
     }
 
+    /// Its name, if the location is in the kernel.
+    pub fn kernel_function(&self, location: u32) -> Option<&str> {
+        let location = &self.locations[location as usize];
+        let line = location.lines.first().filter(|_| self.kind_of(location) == Kind::Kernel)?;
+        Some(&self.functions[line.function as usize].name)
+    }
+
     pub fn shows_time(&self) -> bool {
         self.sample_types[0].unit == "nanoseconds"
     }
@@ -156,7 +169,7 @@ impl ValueType {
     }
 
     pub fn counts_samples(&self) -> bool {
-        ["samples", "hits"].contains(&&*self.name)
+        ["samples", "hits", "calls", "inuse_objects"].contains(&&*self.name)
     }
 
     pub fn cpu() -> Self {

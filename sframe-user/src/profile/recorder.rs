@@ -17,7 +17,7 @@ use super::{
     Function, Intake, Label, LabelValue, Lease, Line, Location, Mapping, Measure, Moment, Profile,
     Room, Sample,
     intake::{Counts, Done, Message, Thread},
-    label, mappings, mark,
+    label, mappings, mark, waits,
 };
 use crate::{
     names::{Debuginfod, Detail, Name, Namer, instrumentation},
@@ -170,6 +170,9 @@ impl Recorder {
             functions: mem::take(&mut self.functions).into_iter().collect(),
             mappings: mem::take(&mut self.mappings).into_iter().collect(),
         };
+        if matches!(self.measure, Measure::OffCpu | Measure::Wall) {
+            waits::explain(&mut profile);
+        }
         mappings::put_main_program_first(&mut profile);
         (profile, self.lease.take())
     }
@@ -184,7 +187,8 @@ impl Recorder {
             Some(&*self.functions[line.function as usize].name)
         };
         let mut labels_of = HashMap::default();
-        let samples = counts.by_thread_and_stack.iter().map(|(&(thread, stack), totals)| {
+        let counted = counts.by_thread_and_stack.iter().filter(|(_, totals)| totals.samples > 0);
+        let samples = counted.map(|(&(thread, stack), totals)| {
             let stack = &counts.stacks[stack];
             let ours = if thread.trigger == Trigger::Counter {
                 0

@@ -59,6 +59,7 @@ fn sample<'a>(frames: &'a [Frame<'a>], stop: Option<Stop>) -> stacks::Sample<'a>
         value: 10_000_000,
         is_snapshot: false,
         finished_in_userspace: false,
+        fields: &[],
         pid: 7,
         tid: 8,
         process_name,

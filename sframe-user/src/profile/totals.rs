@@ -107,7 +107,7 @@ impl Profile {
     pub fn unnamed_code(&self) -> Ranking {
         rank(self.samples.iter().filter_map(|sample| {
             let mut stack = sample.locations.iter().map(|&at| &self.locations[at as usize]);
-            let leaf = stack.find(|location| self.kind_of(location) != Kind::Kernel)?;
+            let leaf = stack.find(|it| it.mapping.is_some() && self.kind_of(it) != Kind::Kernel)?;
             let name = &*self.functions[leaf.lines.last()?.function as usize].name;
             if [GENERATED_CODE, UNKNOWN_CODE].contains(&name) {
                 return Some((name, sample.weight()));

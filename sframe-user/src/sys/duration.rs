@@ -41,6 +41,17 @@ pub fn spell(duration: Duration) -> String {
     SpanPrinter::new().spacing(Spacing::BetweenUnits).duration_to_string(&duration)
 }
 
+/// To three digits, in one unit.
+pub fn round(duration: Duration) -> String {
+    let nanos = duration.as_nanos() as f64;
+    let units = [(1e9, "s"), (1e6, "ms"), (1e3, "µs")];
+    let Some((size, unit)) = units.into_iter().find(|(size, _)| nanos >= size * 0.9995) else {
+        return format!("{nanos}ns");
+    };
+    let decimals = [99.95, 9.995].into_iter().filter(|limit| nanos / size < *limit).count();
+    format!("{:.decimals$}{unit}", nanos / size)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -63,5 +74,8 @@ mod tests {
             assert_eq!(parse(text), None, "{text}");
         }
         assert_eq!(spell(Duration::from_millis(90_500)), "1m 30s 500ms");
+        let rounded =
+            [999, 1000, 12_345, 999_999, 100_000_000_000].map(|it| round(Duration::from_nanos(it)));
+        assert_eq!(rounded, ["999ns", "1.00µs", "12.3µs", "1.00ms", "100s"]);
     }
 }

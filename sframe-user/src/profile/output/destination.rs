@@ -41,6 +41,10 @@ impl Destination {
         Ok(Self { path: path.to_owned(), outlet })
     }
 
+    pub fn is_stdout(&self) -> bool {
+        matches!(self.outlet, Outlet::Stdout)
+    }
+
     /// As it was given.
     pub fn path(&self) -> &Path {
         &self.path
@@ -69,6 +73,9 @@ impl Destination {
 impl Outlet {
     fn of(path: &Path) -> Result<Self> {
         const IS_A_FOLDER: &str = "it names a directory; give the name of a file";
+        if path == Path::new("-") {
+            return Ok(Self::Stdout);
+        }
         // The kernel follows the links first, so that its rules for shared folders hold for us.
         match with_own_rights(|| fs::metadata(path)) {
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(advice(error)),

@@ -7,7 +7,7 @@ use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexSet;
 
 use crate::{
-    profile::{Kind, Line, Location, Profile, label, mark},
+    profile::{Kind, Line, Location, Profile, Sample, label, mark},
     sys::text::printable,
 };
 
@@ -24,13 +24,17 @@ pub struct Stacks {
 
 impl Stacks {
     pub fn of(profile: &Profile) -> Self {
+        Self::of_some(profile, |_| true)
+    }
+
+    pub fn of_some(profile: &Profile, is_wanted: impl Fn(&Sample) -> bool) -> Self {
         let mut stacks = Self { fields: IndexSet::default(), lines: Vec::new() };
         let mut known = HashMap::default();
         let frames = profile.locations.iter().map(|it| stacks.frames(profile, it, &mut known));
         let frames: Vec<_> = frames.collect();
         let (mut threads, mut last_fields) = (HashMap::default(), HashMap::default());
         let mut lines = HashMap::<Box<[u32]>, u64>::default();
-        for sample in &profile.samples {
+        for sample in profile.samples.iter().filter(|it| is_wanted(it)) {
             let thread = sample.text_label(label::THREAD).unwrap_or_default();
             let mut line =
                 vec![*threads.entry(thread).or_insert_with(|| stacks.number(first_field(thread)))];

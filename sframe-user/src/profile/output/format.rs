@@ -25,6 +25,9 @@ impl Format {
     ];
 
     pub fn of_path(path: &Path) -> anyhow::Result<Self> {
+        if path == Path::new("-") {
+            return Ok(Self::Folded);
+        }
         let name = path.as_os_str().as_bytes().to_ascii_lowercase();
         let known = Self::EXTENSIONS.iter().find(|(end, _)| name.ends_with(end.as_bytes()));
         known.map(|&(_, format)| format).with_context(|| {

@@ -6,6 +6,12 @@ pub mod difference;
 mod folded;
 #[cfg(feature = "cli")]
 mod format;
+#[cfg(feature = "cli")]
+mod frames;
+#[cfg(feature = "cli")]
+pub mod heaviest;
+#[cfg(feature = "cli")]
+pub mod histogram;
 pub mod pprof;
 #[cfg(feature = "cli")]
 mod stacks;

@@ -11,12 +11,15 @@ use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::Serialize;
+use serde_json::{Map, Value as Json};
 use sframe_common::time::Time;
 
+use super::frames::{self, NamedFrame};
 use crate::{
     names::{Debuginfod, Namer, instrumentation},
-    profile::{Kind, mark},
+    profile::Kind,
     sampler::{
+        probes::{Shown, Value},
         process::{Code, Module},
         stacks::{OwnedSample, Trigger},
     },
@@ -26,23 +29,6 @@ use crate::{
 /// A cache of names that reaches this size starts afresh.
 const MAX_CACHED: usize = 100_000;
 const DOWNLOAD_POLL_PERIOD: Duration = Duration::from_millis(20);
-
-#[derive(Serialize, PartialEq, Eq, Hash)]
-struct NamedFrame {
-    function: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    file: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    line: Option<u32>,
-    module: String,
-    address: u64,
-    inlined: bool,
-    kernel: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    language: Option<&'static str>,
-    #[serde(skip)]
-    mark: &'static str,
-}
 
 #[derive(Serialize)]
 struct Hit<'a> {
@@ -54,6 +40,10 @@ struct Hit<'a> {
     probe: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     value: Option<i64>,
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    fields: Map<String, Json>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<&'static str>,
     complete: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     stop: Option<&'static str>,
@@ -99,24 +89,20 @@ impl StackPrinter {
             }
             let names = self.namer.name(module, address);
             let address = self.namer.offset(module, address);
-            let language = match module.code {
-                Code::Script { language, .. } => Some(language),
-                _ => None,
+            let kind = match module.code {
+                Code::Script { language, .. } => Kind::Script(language),
+                Code::Kernel => Kind::Kernel,
+                _ => Kind::Native,
             };
-            let kernel = matches!(module.code, Code::Kernel);
-            let kind =
-                language.map_or(if kernel { Kind::Kernel } else { Kind::Native }, Kind::Script);
-            let outermost = names.len() - 1;
-            let frame = |(depth, name): (usize, crate::names::Name)| NamedFrame {
-                function: printable(&name.function),
-                file: (!name.source_file.is_empty()).then(|| printable(&name.source_file)),
-                line: (name.line != 0).then_some(name.line),
-                module: printable(&module.path.to_string_lossy()),
-                address,
-                inlined: depth < outermost,
-                kernel,
-                language: language.map(|it| it.name),
-                mark: kind.mark(),
+            let (outermost, path) = (names.len() - 1, module.path.to_string_lossy());
+            let frame = |(depth, name): (usize, crate::names::Name)| {
+                NamedFrame::new(
+                    kind,
+                    [&name.function, &name.source_file, &path],
+                    name.line,
+                    address,
+                    depth < outermost,
+                )
             };
             names.into_iter().enumerate().map(frame).collect()
         });
@@ -138,13 +124,15 @@ impl StackPrinter {
     pub fn write_hit(
         &mut self,
         hit: &OwnedSample,
-        probe: &str,
+        (probe, shown): (&str, &[Shown]),
         value: Option<i64>,
         as_json: bool,
         out: &mut impl Write,
     ) -> io::Result<()> {
         let frames = self.frames(hit);
         let date = self.boot + hit.time.since(Time::ZERO);
+        let fields: Vec<_> =
+            shown.iter().map(|it| (&it.field.name, it.value(&hit.fields))).collect();
         let hit = Hit {
             time: format!("{:.6}", Timestamp::try_from(date).unwrap_or_default()),
             process: text(&hit.process_name),
@@ -153,6 +141,12 @@ impl StackPrinter {
             tid: hit.tid,
             probe,
             value,
+            fields: fields
+                .iter()
+                .filter(|_| as_json)
+                .map(|(name, value)| ((*name).clone(), json(value)))
+                .collect(),
+            error: fields.iter().find_map(|(_, value)| value.error()),
             complete: hit.stop.is_none(),
             stop: hit.stop.map(|stop| stop.name()),
             frames: frames.iter().flat_map(|frames| frames.iter()).collect(),
@@ -163,8 +157,24 @@ impl StackPrinter {
         }
         let Hit { time, process, pid, thread, tid, .. } = &hit;
         let value = value.map_or(String::new(), |value| format!(" value {value}"));
-        writeln!(out, "{time} {process} {pid}, thread {thread} {tid}: {probe}{value}")?;
-        write_frames(&frames, hit.stop, out)
+        write!(out, "{time} {process} {pid}, thread {thread} {tid}: {probe}{value}")?;
+        fields.iter().try_for_each(|(name, value)| write!(out, " {name}={value}"))?;
+        writeln!(out)?;
+        frames::write(hit.frames.into_iter(), hit.stop, out)
+    }
+
+    /// The kernel's frames only deliver the signal, and are left out.
+    pub fn write_crash(
+        &mut self,
+        crash: &OwnedSample,
+        cause: &str,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
+        let (process, thread) = (text(&crash.process_name), text(&crash.thread_name));
+        writeln!(out, "{process} {} died of {cause} in thread {thread} {}:", crash.pid, crash.tid)?;
+        let frames = self.frames(crash);
+        let frames = frames.iter().flat_map(|frames| frames.iter()).filter(|frame| !frame.kernel);
+        frames::write(frames, crash.stop.map(|stop| stop.name()), out)
     }
 
     /// Threads that are in one state with one stack are listed together, blocked ones first.
@@ -181,7 +191,7 @@ impl StackPrinter {
                 Trigger::Running => {
                     (3, "running; no sample caught it, and its saved registers are stale")
                 }
-                Trigger::Counter | Trigger::Probe(_) => (2, "running, sampled"),
+                _ => (2, "running, sampled"),
             };
             let key = (thread.pid, state, self.frames(thread), thread.stop);
             groups.entry(key).or_default().push(format!(
@@ -201,29 +211,29 @@ impl StackPrinter {
                 threads.len(),
                 threads.join(", ")
             )?;
-            write_frames(&frames, stop.map(|stop| stop.name()), out)?;
+            frames::write(
+                frames.iter().flat_map(|it| it.iter()),
+                stop.map(|stop| stop.name()),
+                out,
+            )?;
         }
         Ok(())
     }
 }
 
-fn write_frames(
-    frames: &[Rc<[NamedFrame]>],
-    stop: Option<&str>,
-    out: &mut impl Write,
-) -> io::Result<()> {
-    for frame in frames.iter().flat_map(|frames| frames.iter()) {
-        write!(out, "    {}{}", frame.function, frame.mark)?;
-        match (&frame.file, frame.line) {
-            (Some(file), Some(line)) => {
-                writeln!(out, "  {file}:{line}{}", if frame.inlined { " (inlined)" } else { "" })?
-            }
-            _ if frame.kernel => writeln!(out)?,
-            _ => writeln!(out, "  ({})", frame.module)?,
+fn json(value: &Value) -> Json {
+    match value {
+        Value::Number { value: number, .. } if value.is_plain_number() => {
+            i64::try_from(*number).map_or(Json::from(*number as u64), Json::from)
         }
+        // JSON escapes only the lowest of the characters that can steer a terminal.
+        Value::Text(text) => {
+            let kept = |letter: char| {
+                if letter < ' ' { letter.to_string() } else { printable(&letter.to_string()) }
+            };
+            text.chars().map(kept).collect::<String>().into()
+        }
+        Value::Null | Value::Unreadable => Json::Null,
+        _ => value.to_string().into(),
     }
-    if let Some(stop) = stop {
-        writeln!(out, "    {}", mark::incomplete(stop))?;
-    }
-    writeln!(out)
 }

@@ -9,7 +9,7 @@ use inferno::flamegraph::{
 };
 
 use super::folded::Stacks;
-use crate::profile::{Kind, Profile, mark};
+use crate::profile::{Kind, Profile, Sample, label, mark};
 
 /// inferno refuses to draw nothing.
 const NO_SAMPLES: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
@@ -26,7 +26,8 @@ const ON_LOAD: &str = "function init(evt) {";
 const PARTS: u64 = 10_000;
 
 pub fn write(profile: &Profile, out: &mut dyn Write) -> Result<()> {
-    let mut stacks = Stacks::of(profile);
+    let is_idle = |sample: &Sample| sample.text_label(label::IDLE).is_some();
+    let mut stacks = Stacks::of_some(profile, |sample| !is_idle(sample));
     let total = stacks.lines.iter().map(|(_, value)| *value).fold(0, u64::saturating_add);
     if total == 0 {
         return Ok(out.write_all(NO_SAMPLES.as_bytes())?);
@@ -60,7 +61,9 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> Result<()> {
     // Folded text tells no duration.
     let seconds = profile.duration.as_secs_f64();
     let time = if seconds > 0.0 { format!(" in {seconds:.1} s") } else { String::new() };
-    options.subtitle = Some(format!("{total} {unit}{time}. Kernel frames are blue{scripts}."));
+    let idle = if profile.samples.iter().any(is_idle) { ", without idle threads" } else { "" };
+    options.subtitle =
+        Some(format!("{total} {unit}{time}{idle}. Kernel frames are blue{scripts}."));
     let mut svg = Vec::new();
     flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), &mut svg)?;
     // Whole stacks make a tall graph, whose first screen would show only the tips of its spikes.

@@ -6,6 +6,7 @@ use std::{
     io,
     os::fd::{AsRawFd as _, BorrowedFd, FromRawFd as _, OwnedFd},
     sync::Arc,
+    thread,
 };
 
 use anyhow::{Result, anyhow};
@@ -21,11 +22,12 @@ pub enum Point {
     /// Offsets are into the file. A `semaphore` of 0 is none.
     User {
         file: Arc<File>,
-        offset: FileOffset,
+        offsets: Vec<FileOffset>,
         semaphore: FileOffset,
     },
     Kernel {
         function: String,
+        on_return: bool,
     },
     Tracepoint {
         id: u64,
@@ -43,7 +45,7 @@ pub enum Reach {
 
 /// Dropping it detaches the probe. The fields go in this order.
 pub struct Attachment {
-    _link: OwnedFd,
+    _links: Vec<OwnedFd>,
     _events: Vec<File>,
     _definition: Option<Definition>,
 }
@@ -59,20 +61,42 @@ pub(super) fn attach(
             vec![perf::open(Watched::Cpu(first_cpu()), abi::PERF_TYPE_TRACEPOINT, *id, |_| {})?],
             None,
         ),
-        Point::Kernel { function } => (vec![open_everywhere("kprobe", function, 0, 0)?], None),
-        Point::User { file, offset, semaphore } => {
+        Point::Kernel { function, on_return } => {
+            (vec![open_everywhere("kprobe", function, 0, (*on_return).into())?], None)
+        }
+        Point::User { file, offsets, semaphore } => {
             let path = crate::sys::file::descriptor_path(file);
-            match open_inherited(number, &format!("{path}:{offset}({semaphore})"), reach) {
+            let places = offsets.iter().map(|offset| format!("{path}:{offset}({semaphore})"));
+            match open_inherited(number, places, reach) {
                 Ok((events, definition)) => (events, Some(definition)),
                 Err(error) => {
                     log::debug!("the uprobe traps every process that uses its file: {error:#}");
-                    (vec![open_everywhere("uprobe", &path, offset.0, semaphore.0 << 32)?], None)
+                    let open =
+                        |at: &FileOffset| open_everywhere("uprobe", &path, at.0, semaphore.0 << 32);
+                    (offsets.iter().map(open).collect::<Result<_>>()?, None)
                 }
             }
         }
     };
-    let link = link(program, &events[0], number.into())?;
-    Ok(Attachment { _link: link, _events: events, _definition: definition })
+    // The events of one definition share their programs.
+    let linked = events.iter().take(if definition.is_some() { 1 } else { usize::MAX });
+    let links =
+        linked.map(|event| link(program, event, number.into())).collect::<io::Result<_>>()?;
+    Ok(Attachment { _links: links, _events: events, _definition: definition })
+}
+
+/// Each waits for the kernel's readers to finish, and those waits can be shared.
+pub(super) fn detach_all(mut attachments: Vec<Attachment>) {
+    const THREADS: usize = 32;
+    let share = attachments.len().div_ceil(THREADS);
+    thread::scope(|scope| {
+        while attachments.len() > share {
+            let theirs = attachments.split_off(attachments.len() - share);
+            // A thread that cannot start drops them here.
+            let _ = thread::Builder::new().spawn_scoped(scope, move || drop(theirs));
+        }
+        drop(attachments);
+    });
 }
 
 /// A program on a probe runs on every CPU, whichever its event is for.
@@ -106,13 +130,17 @@ fn open_everywhere(source: &str, target: &str, offset: u64, config: u64) -> Resu
 
 /// Only a uprobe that is defined in tracefs can be inherited: the other kind would have its path
 /// read from each forking process.
-fn open_inherited(number: u32, place: &str, reach: &Reach) -> Result<(Vec<File>, Definition)> {
+fn open_inherited(
+    number: u32,
+    places: impl Iterator<Item = String>,
+    reach: &Reach,
+) -> Result<(Vec<File>, Definition)> {
     let threads = match reach {
         Reach::Everyone => anyhow::bail!("the scope is not a list of processes"),
         Reach::Threads(threads) => &threads[..],
         Reach::Launched => &[0],
     };
-    let definition = Tracefs::open()?.define_uprobe(number, place)?;
+    let definition = Tracefs::open()?.define_uprobe(number, places)?;
     let id = definition.id()?;
     let set_up = |attr: &mut perf_event_attr| {
         attr.set_inherit(1);

@@ -3,34 +3,31 @@
 use std::{
     hash::{BuildHasher as _, RandomState},
     io::ErrorKind,
-    os::fd::{AsFd as _, OwnedFd},
+    thread,
 };
 
 use anyhow::{Context as _, Result, anyhow};
 use aya::{
-    Btf, Ebpf, EbpfLoader,
-    maps::{Array, CgroupArray, HashMap, RingBuf},
-    programs::{
-        Iter, PerfEvent, Program, RawTracePoint, TracePoint, UProbe,
-        raw_trace_point::RawTracePointLink,
-    },
+    Ebpf, EbpfLoader,
+    maps::{CgroupArray, RingBuf},
 };
 use sframe_common::{
-    config::{Config, Offsets, Probe, SPARE_STATES},
+    config::{Config, Offsets, SPARE_STATES},
     page::Slab,
-    record::{HINT_SLOTS, Origin, SENT_BUCKETS, SHAPE_SLOTS, Waiting},
-    scratch::{Counters, Scratch},
+    probe::calls::{STACK_SLOTS, SYSTEM_CALLS},
+    record::{HINT_SLOTS, SENT_BUCKETS, SHAPE_SLOTS},
 };
 
 use super::{
-    Needs, PageStore, Point, ProcessMap, Reach, Scope, SentFunctions, Shapes, Switches,
-    attach::{self, Attachment},
+    Needs, PageStore, ProcessMap, Programs, Scope, SentFunctions, Shapes, Switches,
     btf::KernelTypes,
     deadlock,
     diagnostics::{self, Diagnostics},
-    events::{Events, RawSample},
+    events::Events,
     maps::{self, Accounts, MappedArray, Plain},
-    page_store, pointer_auth, scope, snapshot,
+    page_store, pointer_auth,
+    programs::{self, Triggers, hook},
+    scope,
     support::{self, explain_refusal},
 };
 use crate::sys::error::of_kind;
@@ -81,18 +78,6 @@ pub struct Kernel {
     pub shapes: Shapes,
 }
 
-/// Keeps the programs loaded and attached. Nothing is pinned, so the kernel frees it all however
-/// this process ends.
-pub struct Programs {
-    bpf: Ebpf,
-    scratch: MappedArray,
-    accounts: Accounts,
-    signature_mask: u64,
-    attachments: Vec<Attachment>,
-    _process_hooks: [RawTracePointLink; 2],
-    switch_hook: Option<RawTracePointLink>,
-}
-
 impl Kernel {
     pub fn load(settings: &Settings, needs: Needs) -> Result<Self> {
         let cgroup = match &settings.scope {
@@ -119,36 +104,22 @@ impl Kernel {
             CgroupArray::try_from(map)?.set(0, cgroup, 0)?;
         }
 
-        let timer: &mut PerfEvent = program(&mut bpf, "on_timer")?.try_into()?;
-        timer.load().map_err(|error| explain_refusal("the stack walker", error))?;
-        if needs.probes > 0 {
-            let refused = |error| explain_refusal("the program for probes", error);
-            <&mut UProbe>::try_from(program(&mut bpf, "on_probe")?)?.load().map_err(refused)?;
-            <&mut TracePoint>::try_from(program(&mut bpf, "on_tracepoint")?)?
-                .load()
-                .map_err(refused)?;
-        }
-        if needs.snapshots {
-            let iterator: &mut Iter = program(&mut bpf, "each_task")?.try_into()?;
-            iterator
-                .load("task", &Btf::from_sys_fs()?)
-                .map_err(|error| explain_refusal("the task iterator", error))?;
-        }
+        let hooks = [
+            ("on_switch", "sched_switch", needs.switches != Switches::None),
+            ("on_waking", "sched_waking", needs.wakers),
+            ("on_signal", "signal_deliver", needs.crashes),
+        ];
+        let hooks = || hooks.iter().filter(|(.., is_needed)| *is_needed);
+        let others = [("on_timer", needs.probes == 0), ("each_task", needs.snapshots)];
+        load_together(&mut bpf, |name| {
+            others.contains(&(name, true)) || hooks().any(|(program, ..)| *program == name)
+        })?;
         let process_hooks = [
             hook(&mut bpf, "on_exit", "sched_process_exit")?,
             hook(&mut bpf, "on_fork", "sched_process_fork")?,
         ];
-        let switch_hook = (needs.switches != Switches::None)
-            .then(|| hook(&mut bpf, "on_switch", "sched_switch"))
-            .transpose()?;
-        for (name, info) in
-            bpf.programs().filter_map(|(name, program)| Some((name, program.info().ok()?)))
-        {
-            log::debug!(
-                "{name}: {} instructions verified",
-                info.verified_instruction_count().unwrap_or(0)
-            );
-        }
+        let hooks = hooks().map(|(program, tracepoint, _)| hook(&mut bpf, program, tracepoint));
+        let triggers = Triggers { hooks: hooks.collect::<Result<_>>()?, ..Triggers::default() };
 
         let accounts = Accounts::new(&bpf)?;
         let diagnostics = Diagnostics::new(&mut bpf)?;
@@ -166,18 +137,25 @@ impl Kernel {
                 bpf,
                 accounts,
                 signature_mask,
-                attachments: Vec::new(),
                 _process_hooks: process_hooks,
-                switch_hook,
+                triggers,
             },
         })
     }
 }
 
-fn hook(bpf: &mut Ebpf, name: &str, tracepoint: &str) -> Result<RawTracePointLink> {
-    let hook: &mut RawTracePoint = program(bpf, name)?.try_into()?;
-    let link = hook.load().and_then(|()| hook.attach(tracepoint)).and_then(|id| hook.take_link(id));
-    link.map_err(|error| explain_refusal(&format!("the {tracepoint} hook"), error))
+/// Each has a walker of its own, whose check takes the verifier longer than all else at a start.
+fn load_together(bpf: &mut Ebpf, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
+    let mut wanted = bpf.programs_mut().filter(|(name, _)| is_wanted(name));
+    let ours = wanted.next();
+    thread::scope(|scope| {
+        let start = |(name, program)| {
+            thread::Builder::new().spawn_scoped(scope, move || programs::load(name, program))
+        };
+        let threads = wanted.map(start).collect::<Result<Vec<_>, _>>()?;
+        ours.map_or(Ok(()), |(name, program)| programs::load(name, program))?;
+        threads.into_iter().try_for_each(|it| it.join().map_err(|_| anyhow!("a loader failed"))?)
+    })
 }
 
 fn create_maps(
@@ -200,7 +178,9 @@ fn create_maps(
     };
     let allowed = needs.buffers.map_or(u64::MAX, |buffers| buffers.max_ring_bytes);
     let ring_bytes: u32 = 1 << allowed.min(wanted.into()).ilog2();
-    let claims_states = needs.probes > 0 || needs.snapshots || needs.switches != Switches::None;
+    let claims_states =
+        needs.probes > 0 || needs.crashes || needs.snapshots || needs.switches != Switches::None;
+    let spare_states = if needs.bursts || needs.snapshots { SPARE_STATES } else { 0 };
     let config = Plain(Config {
         scope: settings.scope.code(),
         launcher: if matches!(settings.scope, Scope::Launched) { std::process::id() } else { 0 },
@@ -226,7 +206,7 @@ fn create_maps(
         .map_max_entries("ROWS", settings.table_bytes / size_of::<Slab>() as u32)
         .map_max_entries(
             "SCRATCH",
-            if claims_states { 2 * possible_cpus + SPARE_STATES } else { possible_cpus },
+            possible_cpus + if claims_states { possible_cpus + spare_states } else { 0 },
         )
         .map_max_entries(
             "WAITING",
@@ -236,71 +216,12 @@ fn create_maps(
         .map_max_entries("SHAPES", if script_seed == 0 { 1 } else { SHAPE_SLOTS })
         .map_max_entries("HINTS", HINT_SLOTS)
         .map_max_entries("PROBES", needs.probes.max(1))
+        .map_max_entries("SYSTEM_CALLS", if needs.calls == 0 { 1 } else { SYSTEM_CALLS })
+        .map_max_entries("CALLS", needs.calls.max(1))
+        .map_max_entries("TIMES", needs.timed.max(1))
+        .map_max_entries("BLOCKS", needs.blocks.max(1))
+        .map_max_entries("STACKS", if needs.blocks == 0 { 1 } else { STACK_SLOTS })
         .map_max_entries("RECORDS", ring_bytes)
         .load(OBJECT)
         .map_err(|error| explain_refusal("the BPF maps", error))
-}
-
-fn program<'a>(bpf: &'a mut Ebpf, name: &str) -> Result<&'a mut Program> {
-    bpf.program_mut(name).with_context(|| format!("the BPF object has no program {name}"))
-}
-
-impl Programs {
-    /// The program for perf events to run.
-    pub fn walker(&mut self) -> Result<OwnedFd> {
-        Ok(program(&mut self.bpf, "on_timer")?.fd()?.as_fd().try_clone_to_owned()?)
-    }
-
-    /// Probes are numbered in the order of these calls.
-    pub fn attach(&mut self, point: &Point, value: Probe, reach: &Reach) -> Result<()> {
-        let number = self.attachments.len() as u32;
-        let probes = self.bpf.map_mut("PROBES").context("the BPF object has no map of probes")?;
-        Array::try_from(probes)?.set(number, Plain(value), 0)?;
-        let name =
-            if matches!(point, Point::Tracepoint { .. }) { "on_tracepoint" } else { "on_probe" };
-        let attachment =
-            attach::attach(point, number, reach, program(&mut self.bpf, name)?.fd()?.as_fd())?;
-        self.attachments.push(attachment);
-        Ok(())
-    }
-
-    /// Detaches every probe, and the scheduler's hook. They stay loaded, and so keep their names.
-    pub fn detach(&mut self) {
-        self.attachments.clear();
-        self.switch_hook = None;
-    }
-
-    pub fn snapshot(&mut self, is_wanted: impl Fn(Origin) -> bool) -> Result<Vec<RawSample>> {
-        snapshot::take(program(&mut self.bpf, "each_task")?.try_into()?, is_wanted)
-    }
-
-    /// The samples of the threads that are waiting now.
-    pub fn waiting(&self) -> Vec<Origin> {
-        let map = self.bpf.map("WAITING").map(HashMap::<_, u32, Plain<Waiting>>::try_from);
-        let map = map.and_then(Result::ok);
-        map.iter().flat_map(HashMap::iter).flatten().map(|(_, waiting)| waiting.0.origin).collect()
-    }
-
-    pub fn signature_mask(&self) -> u64 {
-        self.signature_mask
-    }
-
-    pub fn counters(&self) -> Counters {
-        let all = self.scratch.memory.as_ptr().cast::<Scratch>();
-        (0..self.scratch.memory.len() / size_of::<Scratch>()).fold(
-            Counters::default(),
-            |sum, index| {
-                // SAFETY: the element lies in the mapping, and any bits make valid counters.
-                let one = unsafe { (&raw const (*all.add(index)).counters).read_volatile() };
-                Counters {
-                    lost: sum.lost + one.lost,
-                    untracked_processes: sum.untracked_processes + one.untracked_processes,
-                }
-            },
-        )
-    }
-
-    pub fn map_bytes(&self) -> u64 {
-        self.accounts.locked_bytes()
-    }
 }

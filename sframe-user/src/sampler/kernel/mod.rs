@@ -15,6 +15,7 @@ mod page_store;
 mod perf;
 mod pointer_auth;
 mod process_map;
+mod programs;
 mod scope;
 mod sent;
 mod snapshot;
@@ -24,12 +25,13 @@ mod triggers;
 
 pub use attach::{Point, Reach, probe_type};
 pub use btf::KernelTypes;
-pub use load::{Frames, Kernel, Programs, Settings};
+pub use load::{Frames, Kernel, Settings};
 #[cfg(any(test, fuzzing, feature = "bench"))]
 pub use page_encoding::encode;
 pub use page_store::{MAX_TABLE_BYTES, MIN_TABLE_BYTES, PageStore};
 pub use perf::max_frequency;
 pub use process_map::{ProcessEntry, ProcessMap};
+pub use programs::{Place, Programs};
 pub use scope::{Scope, cgroup_mount};
 pub use sent::{SentFunctions, Shapes};
 pub use tracefs::Tracefs;

@@ -57,7 +57,11 @@ impl Tracefs {
     }
 
     /// Defines a uprobe, which does nothing until a perf event is opened on it.
-    pub(super) fn define_uprobe(self, number: u32, place: &str) -> io::Result<Definition> {
+    pub(super) fn define_uprobe(
+        self,
+        number: u32,
+        places: impl Iterator<Item = String>,
+    ) -> io::Result<Definition> {
         static JANITOR: Mutex<Option<PipeWriter>> = Mutex::new(None);
         // The inode tells PID namespaces apart, and the process numbers in them.
         let group = format!("{}{}", Self::our_prefix(), std::process::id());
@@ -66,9 +70,11 @@ impl Tracefs {
             self.remove_leftovers();
             *janitor = Some(super::janitor::start(&self.control()?, &format!("-:{group}/\n"))?);
         }
-        let event = format!("{group}/probe{number}");
-        self.command(&format!("p:{event} {place}\n"))?;
-        Ok(Definition { tracefs: self, event })
+        let definition = Definition { tracefs: self, event: format!("{group}/probe{number}") };
+        for place in places {
+            definition.tracefs.command(&format!("p:{} {place}\n", definition.event))?;
+        }
+        Ok(definition)
     }
 
     fn our_prefix() -> String {

@@ -13,6 +13,15 @@ pub struct Needs {
     /// Whether the state of every thread can be asked for.
     pub snapshots: bool,
     pub probes: u32,
+    /// The probes whose calls are timed.
+    pub timed: u32,
+    /// The most calls that can be open, and the most blocks that can be held.
+    pub calls: u32,
+    pub blocks: u32,
+    /// Whether a thread that ends a sampled wait is sampled too.
+    pub wakers: bool,
+    /// Whether a thread that takes a fatal signal is.
+    pub crashes: bool,
     /// Every so many hits of a probe are sampled. 0 is the same as 1.
     pub every: u32,
     /// Whether samples come in bursts, as a program's own actions make them. That takes a larger

@@ -3,60 +3,140 @@
 use anyhow::{Context as _, Result};
 use sframe_common::{
     arch::{HOST, Machine},
-    config::Probe,
+    probe::{Locator, TEXT_BYTES, context, sign, space},
     rule::Register,
 };
 
-fn in_register(register: Register) -> Probe {
-    Probe {
-        context_offset: HOST.entry.word_of(register) as u32 * 8,
-        reads_context: 1,
-        ..Probe::default()
+use super::field::{Field, Style};
+
+/// That of C, of Go and of the kernel alike.
+pub const RESULT_WORD: u16 = HOST.entry.word_of(0) as u16;
+
+pub fn in_register(register: Register) -> Locator {
+    Locator::at(HOST.entry.word_of(register) as u16 * 8)
+}
+
+#[derive(Clone, Copy)]
+pub enum Convention {
+    C,
+    Go,
+    SystemCall,
+}
+
+impl Convention {
+    /// Those of the integer arguments.
+    pub fn registers(self) -> &'static [Register] {
+        match (HOST.machine, self) {
+            (Machine::X86_64, Self::C) => &[5, 4, 1, 2, 8, 9],
+            (Machine::X86_64, Self::Go) => &[0, 3, 2, 5, 4, 8, 9, 10, 11],
+            (Machine::X86_64, Self::SystemCall) => &[5, 4, 1, 10, 8, 9],
+            (Machine::Aarch64, Self::SystemCall) => &[0, 1, 2, 3, 4, 5],
+            (Machine::Aarch64, _) => &[0, 1, 2, 3, 4, 5, 6, 7],
+        }
+    }
+
+    /// Those of a function of no known type.
+    pub fn fields(self, text_space: u8) -> Vec<Field> {
+        let argument = |(position, register): (usize, &Register)| {
+            Field::argument(
+                position,
+                Locator { sign: sign::UNKNOWN, ..in_register(*register) },
+                text_space,
+            )
+        };
+        let end = Field::of_end(sign::UNKNOWN, Style::Decimal, Some(text_space));
+        self.registers().iter().enumerate().map(argument).chain(end).collect()
     }
 }
 
-/// A function's integer argument, by the C calling convention.
-pub fn of_function(argument: Option<usize>) -> Result<Probe> {
-    let Some(argument) = argument else { return Ok(Probe::default()) };
-    let registers: &[Register] = match HOST.machine {
-        Machine::X86_64 => &[5, 4, 1, 2, 8, 9],
-        Machine::Aarch64 => &[0, 1, 2, 3, 4, 5, 6, 7],
-    };
-    let register = registers.get(argument).with_context(|| {
-        format!("only arg0 to arg{} are passed in registers", registers.len() - 1)
-    })?;
-    Ok(in_register(*register))
-}
-
-/// A tracepoint's field, counted after those that all have. `format` is its file in tracefs.
-pub fn of_tracepoint(format: &str, argument: usize) -> Result<Probe> {
-    let fields = format.lines().filter(|line| {
+/// A tracepoint's fields, after those that all have. `format` is its file in tracefs.
+pub fn of_tracepoint(format: &str, is_system_call: bool) -> Vec<Field> {
+    let lines = format.lines().filter(|line| {
         line.contains("field:") && !line.contains(" common_") && !line.contains(" __syscall_nr;")
     });
-    let field = fields
-        .clone()
-        .nth(argument)
-        .with_context(|| format!("it has only {} arguments", fields.count()))?;
-    let number = |key: &str| {
-        field.split(';').find_map(|part| part.trim().strip_prefix(key)?.parse::<u32>().ok())
+    lines.enumerate().filter_map(|(position, line)| field(position, line, is_system_call)).collect()
+}
+
+/// Parses `field:TYPE NAME; offset:N; size:N; signed:N;`.
+fn field(position: usize, line: &str, is_system_call: bool) -> Option<Field> {
+    let part = |key: &str| line.split(';').find_map(|part| part.trim().strip_prefix(key));
+    let number = |key| part(key)?.parse::<u16>().ok();
+    let (kind, name) = part("field:")?.rsplit_once(' ')?;
+    let (name, is_array) = name.split_once('[').map_or((name, false), |(name, _)| (name, true));
+    let (offset, bytes) =
+        (number("offset:").filter(|it| *it <= context::RECORD_BYTES - 8)?, number("size:")?);
+    let in_record =
+        |locator, text_bytes| Locator { text_bytes, text_space: space::RECORD, ..locator };
+    // Its low half is where the text is.
+    let relative = |addend| {
+        in_record(Locator { addend, unused_bits: 48, ..Locator::at(offset) }, TEXT_BYTES as u16)
     };
-    let read = || {
-        let bytes =
-            number("size:").filter(|bytes| (1..=8).contains(bytes) && !field.contains('['))?;
-        let is_signed = number("signed:")? as u8;
-        Some(Probe {
-            context_offset: number("offset:")?,
-            reads_context: 1,
-            unused_bits: 64 - bytes as u8 * 8,
-            is_signed,
-            ..Probe::default()
-        })
+    let (mut style, mut text_space) = (Style::Decimal, None);
+    let locator = match kind.trim_start_matches("const ") {
+        "__data_loc char[]" => relative(0),
+        "__rel_loc char[]" => relative(u64::from(offset) + 4),
+        "char" if is_array => in_record(Locator::constant(offset.into()), bytes.checked_add(1)?),
+        _ if is_array && bytes == 4 && name.ends_with("addr") => {
+            style = Style::Ipv4;
+            Locator { unused_bits: 32, ..Locator::at(offset) }
+        }
+        _ if is_array || kind.contains('[') || !(1..=8).contains(&bytes) => return None,
+        kind => {
+            let declared = (bytes as u8 * 8, number("signed:")? != 0);
+            let (bits, is_signed) = if is_system_call { integer(kind, name) } else { declared };
+            style = style_of(kind, name, is_signed);
+            let space = if is_system_call { space::USER } else { space::ANY };
+            text_space = (bits == 64).then_some(space);
+            // A system call's buffer need not end in a NUL, and holds what the program works on.
+            let is_text = kind == "char *" && (!is_system_call || is_name(name));
+            Locator {
+                unused_bits: 64 - bits,
+                sign: is_signed.into(),
+                text_bytes: if is_text { TEXT_BYTES as u16 } else { 0 },
+                text_space: space,
+                ..Locator::at(offset)
+            }
+        }
     };
-    read().with_context(|| format!("arg{argument} is not a number"))
+    Some(Field { name: name.to_owned(), position: Some(position), locator, style, text_space })
+}
+
+/// The bits and the sign of a system call's argument. Its record has a whole register for each.
+fn integer(kind: &str, name: &str) -> (u8, bool) {
+    match kind {
+        _ if kind.contains('*') => (64, false),
+        _ if name.ends_with("fd") => (32, true),
+        "int" | "pid_t" | "clockid_t" | "mqd_t" | "key_t" | "key_serial_t" | "timer_t"
+        | "__s32" => (32, true),
+        "unsigned int" | "unsigned" | "u32" | "__u32" | "uid_t" | "gid_t" | "qid_t" | "rwf_t" => {
+            (32, false)
+        }
+        "umode_t" => (16, false),
+        _ => (64, ["long", "off_t", "loff_t"].contains(&kind)),
+    }
+}
+
+fn style_of(kind: &str, name: &str, is_signed: bool) -> Style {
+    match name {
+        "ret" | "err" | "error" | "res" | "result" if is_signed => Style::Result,
+        _ if kind == "umode_t" => Style::Octal,
+        _ if kind.contains('*')
+            || ["flag", "prot", "addr", "mask"].iter().any(|it| name.contains(it)) =>
+        {
+            Style::Hexadecimal
+        }
+        _ => Style::Decimal,
+    }
+}
+
+fn is_name(field: &str) -> bool {
+    ["name", "path", "file", "dir", "type", "special", "_root", "put_old"]
+        .iter()
+        .any(|it| field.contains(it))
 }
 
 /// A USDT argument, such as `-4@%edi`, `8@-16(%rbp)`, `4@$5`, `8@x1` or `8@[sp, 12]`.
-pub fn of_usdt(machine: Machine, arguments: &str, argument: usize) -> Result<Probe> {
+pub fn of_usdt(machine: Machine, arguments: &str, argument: usize) -> Result<Locator> {
     let arguments = arguments.replace(", ", ",");
     let text = arguments
         .split_whitespace()
@@ -83,17 +163,17 @@ pub fn of_usdt(machine: Machine, arguments: &str, argument: usize) -> Result<Pro
             }
         };
         let located = match (memory, register(machine, place)) {
-            (Some((base, offset)), _) => Probe {
+            (Some((base, offset)), _) => Locator {
                 addend: number(offset)?,
                 is_address: 1,
                 ..in_register(register(machine, base)?)
             },
             (None, Some(register)) => in_register(register),
-            (None, None) => Probe { addend: number(place)?, ..Probe::default() },
+            (None, None) => Locator::constant(number(place)?),
         };
-        Some(Probe {
+        Some(Locator {
             unused_bits: 64 - size.unsigned_abs() * 8,
-            is_signed: (size < 0).into(),
+            sign: (size < 0).into(),
             ..located
         })
     };
@@ -140,16 +220,16 @@ mod tests {
 
     #[test]
     fn reads_every_form_of_usdt_argument() {
-        let expect = |machine, text, argument, located: Probe, bits: u8, is_signed| {
-            let expected = Probe { unused_bits: 64 - bits, is_signed, ..located };
+        let expect = |machine, text, argument, located: Locator, bits: u8, sign| {
+            let expected = Locator { unused_bits: 64 - bits, sign, ..located };
             assert_eq!(of_usdt(machine, text, argument).unwrap(), expected, "{text} {argument}");
         };
-        let at = |register, offset: i64| Probe {
+        let at = |register, offset: i64| Locator {
             addend: offset as u64,
             is_address: 1,
             ..in_register(register)
         };
-        let five = Probe { addend: 5, ..Probe::default() };
+        let five = Locator::constant(5);
         let x86 = "-4@%edi 8@-16(%rbp) 4@$5 1@%sil 2@%r12w 8@(%rax) 8@name(%rip)";
         for (argument, (located, bits, is_signed)) in [
             (in_register(5), 32, 1),

@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use crate::sys::text::printable;
 
-const FORMS: &str = "write uprobe:FILE:SYMBOL, usdt:FILE:PROVIDER:NAME, tracepoint:GROUP:NAME \
+const FORMS: &str = "write syscall:NAME, uprobe:FILE:SYMBOL, usdt:FILE:PROVIDER:NAME, tracepoint:GROUP:NAME \
                      or kprobe:FUNCTION";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,6 +13,7 @@ pub enum Spelling {
     Usdt { file: String, provider: String, name: String },
     Tracepoint { group: String, name: String },
     Kprobe { function: String },
+    SystemCall { name: String },
 }
 
 impl FromStr for Spelling {
@@ -23,7 +24,7 @@ impl FromStr for Spelling {
         // The last part keeps its colons, for names such as `std::vector::push_back`.
         let parts: Vec<&str> = rest.splitn(if kind == "usdt" { 3 } else { 2 }, ':').collect();
         let is_word = |part: &str| {
-            part.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-.".contains(letter))
+            part.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-.*?".contains(letter))
         };
         let spelling = match (kind, &parts[..]) {
             _ if parts.contains(&"") => None,
@@ -39,6 +40,7 @@ impl FromStr for Spelling {
             ("kprobe", &[function]) if is_word(function) => {
                 Some(Self::Kprobe { function: function.into() })
             }
+            ("syscall", &[name]) if is_word(name) => Some(Self::SystemCall { name: name.into() }),
             _ => None,
         };
         spelling.ok_or(FORMS)
@@ -52,6 +54,7 @@ impl fmt::Display for Spelling {
             Self::Usdt { file, provider, name } => format!("usdt:{file}:{provider}:{name}"),
             Self::Tracepoint { group, name } => format!("tracepoint:{group}:{name}"),
             Self::Kprobe { function } => format!("kprobe:{function}"),
+            Self::SystemCall { name } => format!("syscall:{name}"),
         }))
     }
 }

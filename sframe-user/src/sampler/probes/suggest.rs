@@ -1,10 +1,28 @@
-//! The names nearest to one that was not found.
+//! The names that a pattern selects, or else those nearest to it.
 
+use std::collections::BTreeSet;
+
+use super::wildcard::Wildcard;
 use crate::sys::text::printable;
 
 const SUGGESTIONS: usize = 5;
 /// Comparing longer names costs much and helps nobody.
 const MAX_BYTES: usize = 200;
+
+/// At least one.
+pub fn select<'a>(
+    what: &str,
+    pattern: &str,
+    names: impl Iterator<Item = &'a str> + Clone,
+) -> anyhow::Result<BTreeSet<&'a str>> {
+    let wildcard = Wildcard::new(pattern);
+    let selected: BTreeSet<_> = names.clone().filter(|name| wildcard.matches(name)).collect();
+    if selected.is_empty() {
+        Err(not_found(what, pattern, names.map(str::to_owned)))
+    } else {
+        Ok(selected)
+    }
+}
 
 pub fn not_found(what: &str, wanted: &str, names: impl Iterator<Item = String>) -> anyhow::Error {
     let score = |name: &str| {

@@ -25,7 +25,10 @@ pub use inventory::Inventory;
 pub use kernel_code::KernelCode;
 pub use machine::ThisMachine;
 pub use module::{Annex, Code, Image, Module};
-pub use procfs::{enlist, mapped_files, other_processes, processes_of_threads, threads};
+pub use procfs::{
+    enlist, is_running, mapped_files, other_processes, processes_called, processes_of_threads,
+    threads,
+};
 #[cfg(test)]
 pub use procfs::{executable_mappings, own_vdso};
 pub use root::Root;

@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 use crate::{
     sampler::kernel::{
         ProcessMap,
-        events::{FileName, Mapped},
+        events::{FileName, Mapped, c_text},
     },
     sys::{error::of_kind, file::FileOffset},
 };
@@ -59,7 +59,7 @@ fn process_of_thread(id: u32) -> Result<u32> {
 }
 
 /// False also for a zombie, unless it is only the main thread that has exited.
-fn is_running(pid: u32) -> bool {
+pub fn is_running(pid: u32) -> bool {
     let Some(state) = stat_field(pid, 3) else { return false };
     !matches!(state, 'Z' | 'X') || status_field(pid, "Threads:") > Some(1)
 }
@@ -105,11 +105,25 @@ pub fn threads(pid: u32) -> impl Iterator<Item = u32> {
 }
 
 /// Opens the files of code that a process has mapped under a path that `is_wanted`.
-pub fn mapped_files(pid: u32, is_wanted: impl Fn(&std::path::Path) -> bool) -> Vec<fs::File> {
-    let mappings = executable_mappings(pid).unwrap_or_default();
-    let wanted =
-        mappings.iter().filter(|mapped| is_wanted(without_deleted(&mapped.file.path).as_ref()));
-    wanted.filter_map(|mapped| super::locate::open(mapped, &[mapped.tid])).collect()
+pub fn mapped_files(
+    pid: u32,
+    mut is_wanted: impl FnMut(&Mapped, &Path) -> bool,
+) -> Vec<(Mapped, fs::File)> {
+    let mappings = executable_mappings(pid).unwrap_or_default().into_iter();
+    let wanted = mappings
+        .filter(|it| it.file.inode != 0 && is_wanted(it, without_deleted(&it.file.path).as_ref()));
+    wanted.filter_map(|it| super::locate::open(&it, &[it.tid]).map(|file| (it, file))).collect()
+}
+
+/// The running processes that have this name, or whose program has.
+pub fn processes_called(wanted: &str) -> Vec<u32> {
+    let is_called = |pid: &u32| {
+        let words = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+        let program = Path::new(OsStr::from_bytes(c_text(&words)));
+        name(*pid).as_deref() == Some(wanted.as_bytes())
+            || program.file_name() == Some(wanted.as_ref())
+    };
+    other_processes().filter(is_called).filter(|pid| is_running(*pid)).collect()
 }
 
 pub fn name(pid: u32) -> Option<Box<[u8]>> {

@@ -16,7 +16,7 @@ mod tests;
 mod walked;
 mod worker;
 
-pub use delivery::Policy;
+pub use delivery::{Policy, WOKEN_BY};
 pub use running::Sampler;
 pub use sample::{Frame, OwnedSample, Sample, Trigger};
 pub use sink::{Sink, Taken};

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Result, anyhow};
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit};
-use sframe_common::{config::Probe, record::trigger};
+use sframe_common::{probe::Probe, record::trigger, time::Time};
 
 use super::{
     Policy, Sink, Stats,
@@ -21,7 +21,7 @@ use super::{
 use crate::{
     sampler::{
         kernel::{
-            self, Counter, Frames, Kernel, Needs, Point, ProcessMap, Programs, Reach, Scope,
+            self, Counter, Frames, Kernel, Needs, Place, ProcessMap, Programs, Reach, Scope,
             Settings, events::Events,
         },
         process::{self, ThisMachine, Tracker},
@@ -101,9 +101,13 @@ impl Sampler {
         self.events.start_timers(self.programs.walker()?, counter)
     }
 
-    /// Probes are numbered in the order of these calls.
-    pub fn attach(&mut self, point: &Point, value: Probe, reach: &Reach) -> Result<()> {
-        self.programs.attach(point, value, reach)
+    pub fn attach(&mut self, place: &Place, probe: &Probe, reach: &Reach) -> Result<()> {
+        self.programs.attach(place, probe, reach)
+    }
+
+    /// What the kernel has kept, and when sampling stopped. It may have kept more for a moment.
+    pub fn remains(&self) -> (&Programs, Time) {
+        (&self.programs, self.shared.end.get().map_or(Time::NEVER, |(end, _)| *end))
     }
 
     /// Samples the threads that `is_wanted` by PID and thread id, where they are now. Returns those
@@ -153,6 +157,7 @@ impl Sampler {
         Stats {
             lost: stats.lost + counters.lost + self.events.dropped_samples(),
             untracked_processes: counters.untracked_processes,
+            untracked_calls: counters.untracked_calls,
             map_bytes: self.programs.map_bytes(),
             ..stats
         }

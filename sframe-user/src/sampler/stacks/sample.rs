@@ -23,6 +23,8 @@ pub struct SampleOf<Text, Place, Frames> {
     /// The names of the process and of the thread. Untrusted, and not always UTF-8.
     pub process_name: Text,
     pub thread_name: Text,
+    /// See [`RawSample::fields`](crate::sampler::kernel::events::RawSample::fields).
+    pub fields: Text,
     pub placement: Place,
     /// Leaf first, so the kernel's come before the user's.
     pub frames: Frames,
@@ -45,6 +47,8 @@ pub enum Trigger {
     Blocked,
     Preempted,
     Running,
+    Waker,
+    Crash,
     Probe(u32),
 }
 
@@ -55,6 +59,8 @@ impl Trigger {
             trigger::BLOCKED => Self::Blocked,
             trigger::PREEMPTED => Self::Preempted,
             trigger::RUNNING => Self::Running,
+            trigger::WAKER => Self::Waker,
+            trigger::CRASH => Self::Crash,
             _ => Self::Probe(code - trigger::PROBE),
         }
     }
@@ -62,11 +68,11 @@ impl Trigger {
 
 impl<Text, Place, Frames> SampleOf<Text, Place, Frames> {
     /// The same sample, with the parts that can be borrowed or owned replaced.
-    fn with<T, P, F>(&self, names: [T; 2], placement: P, frames: F) -> SampleOf<T, P, F> {
+    fn with<T, P, F>(&self, texts: [T; 3], placement: P, frames: F) -> SampleOf<T, P, F> {
         let &Self {
             time, trigger, value, is_snapshot, finished_in_userspace, pid, tid, stop, ..
         } = self;
-        let [process_name, thread_name] = names;
+        let [process_name, thread_name, fields] = texts;
         SampleOf {
             time,
             trigger,
@@ -77,6 +83,7 @@ impl<Text, Place, Frames> SampleOf<Text, Place, Frames> {
             tid,
             process_name,
             thread_name,
+            fields,
             placement,
             frames,
             stop,
@@ -87,8 +94,8 @@ impl<Text, Place, Frames> SampleOf<Text, Place, Frames> {
 impl Sample<'_> {
     pub fn to_owned(&self) -> OwnedSample {
         let frames = self.frames.iter().map(|frame| (Arc::clone(frame.module), frame.address));
-        let names = [self.process_name, self.thread_name].map(Box::from);
-        self.with(names, Arc::clone(self.placement), frames.collect())
+        let texts = [self.process_name, self.thread_name, self.fields].map(Box::from);
+        self.with(texts, Arc::clone(self.placement), frames.collect())
     }
 }
 
@@ -97,6 +104,10 @@ impl OwnedSample {
         let frames =
             self.frames.iter().map(|(module, address)| Frame { module, address: *address });
         let frames: Vec<_> = frames.collect();
-        with(&self.with([&*self.process_name, &*self.thread_name], &self.placement, &frames[..]));
+        with(&self.with(
+            [&*self.process_name, &*self.thread_name, &*self.fields],
+            &self.placement,
+            &frames[..],
+        ));
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use sframe_common::time::Time;
 
 use super::Sample;
+use crate::sampler::kernel::events::Change;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Taken {
@@ -15,6 +16,12 @@ pub enum Taken {
 
 pub trait Sink: Send + 'static {
     fn take(&mut self, sample: &Sample) -> Taken;
+
+    /// A thread has taken a fatal signal. Such a sample counts for nothing.
+    fn take_crash(&mut self, _sample: &Sample) {}
+
+    /// Comes in time order with the samples, for any process on the machine.
+    fn note(&mut self, _pid: u32, _change: &Change) {}
 
     /// Every sample from before `time` has been taken, but for waits that go on. Returns how soon
     /// the sink wants to hear again.

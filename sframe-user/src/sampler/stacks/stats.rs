@@ -30,6 +30,8 @@ pub struct Stats {
     pub resynchronisations: u64,
     /// New processes that the kernel's process map had no room for.
     pub untracked_processes: u64,
+    /// Calls and blocks that the kernel's tables had no room for.
+    pub untracked_calls: u64,
 }
 
 impl Stats {

@@ -142,7 +142,10 @@ impl<S: Sink> Worker<S> {
     fn handle(&mut self, event: Event) {
         match event {
             Event::Sample(raw) => self.sample(&raw),
-            Event::Change { pid, change } => self.tracker.apply(pid, change),
+            Event::Change { pid, change } => {
+                self.delivery.sink.note(pid, &change);
+                self.tracker.apply(pid, change);
+            }
             Event::Resumed(end) => self.delivery.end_wait(end),
             Event::Excerpt(excerpt) => self.weaver.catalogue.take(excerpt),
             Event::KernelCode { extent, is_loaded } => self.kernel.change(extent, is_loaded),
@@ -373,6 +376,7 @@ impl<S: Sink> Worker<S> {
             tid: origin.tid,
             process_name: process_name.unwrap_or(thread_name),
             thread_name,
+            fields: &raw.fields,
             placement: self.cgroups.of(header),
             frames: &frames,
             stop,

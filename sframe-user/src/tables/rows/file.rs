@@ -92,7 +92,7 @@ impl Tables {
         all.into_iter().filter(|(_, functions)| !functions.is_empty()).collect()
     }
 
-    fn function_at(&self, address: u64) -> Option<Range<u64>> {
+    pub fn function_at(&self, address: u64) -> Option<Range<u64>> {
         let sources = self.sources()?;
         let window = address..address.checked_add(1)?;
         let function = sources.bounds(&self.binary, &window).next();

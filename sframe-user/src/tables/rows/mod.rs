@@ -10,6 +10,7 @@ mod code;
 mod debug_frame;
 mod dwarf;
 mod eh_frame;
+mod ends;
 mod entries;
 mod entry;
 mod expression;
@@ -25,9 +26,9 @@ mod survey;
 mod tests;
 mod trampolines;
 
-pub use self::file::Tables;
 pub use self::spans::Row;
 pub use self::{
     code::{Exit, exit_from, look_ahead},
     survey::{Disagreement, Survey},
 };
+pub use self::{ends::Ends, file::Tables};

@@ -23,17 +23,14 @@ impl FunctionNames {
         self.symbols(binary).starting_at(address).map(readable)
     }
 
+    #[cfg(any(test, fuzzing))]
     pub fn all<'a>(&'a self, binary: &Binary) -> impl Iterator<Item = &'a [u8]> + use<'a> {
         self.symbols(binary).all().map(|(symbol, _)| symbol)
     }
 
     /// `name` may be mangled, demangled, or demangled without its parameters.
     pub fn addresses_of(&self, binary: &Binary, name: &str) -> Vec<u64> {
-        let is_spelt = |symbol: &[u8]| {
-            readable(symbol).strip_prefix(name).is_some_and(|rest| {
-                rest.is_empty() || (rest.starts_with('(') && !rest.contains("[clone .cold"))
-            })
-        };
+        let is_spelt = |symbol: &[u8]| is_spelt(&readable(symbol), name);
         let matching = |is_it: &dyn Fn(&[u8]) -> bool| -> Vec<u64> {
             self.symbols(binary)
                 .all()
@@ -46,9 +43,11 @@ impl FunctionNames {
             .filter(|exact| !exact.is_empty())
             .unwrap_or_else(|| matching(&is_spelt))
     }
+}
 
-    /// Whether the code there only chooses the function that its name stands for.
-    pub fn is_chooser(&self, binary: &Binary, address: u64) -> bool {
-        self.symbols(binary).is_indirect(address)
-    }
+/// Whether `name` is a demangled function's, with or without its parameters.
+pub fn is_spelt(function: &str, name: &str) -> bool {
+    function.strip_prefix(name).is_some_and(|rest| {
+        rest.is_empty() || (rest.starts_with('(') && !rest.contains("[clone .cold"))
+    })
 }

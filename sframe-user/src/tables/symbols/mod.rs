@@ -12,5 +12,5 @@ mod table;
 
 pub use demangle::{demangle, readable};
 pub use exports::Exports;
-pub use functions::FunctionNames;
+pub use functions::{FunctionNames, is_spelt};
 pub use table::{Symbols, alias_rank};

@@ -1,5 +1,7 @@
 //! ELF symbol tables.
 
+use std::ops::Range;
+
 use object::{
     Endianness,
     elf::{self, Sym64},
@@ -149,6 +151,11 @@ impl Symbols {
         self.best_known(self.aliases_covering(address).into_iter())
     }
 
+    /// The addresses of that symbol.
+    pub fn bounds(&self, address: u64) -> Option<Range<u64>> {
+        self.aliases_covering(address).first().map(|symbol| symbol.start..symbol.end)
+    }
+
     /// As `covering`, but a name of the function that DWARF has there comes first. A linker can fold
     /// equal functions into one, whose names are then no aliases. False if none is that function's.
     pub fn covering_as(&self, address: u64, described: &[u8]) -> Option<(&[u8], bool)> {
@@ -224,7 +231,8 @@ impl Symbols {
     }
 
     pub fn is_indirect(&self, address: u64) -> bool {
-        self.sized.iter().any(|symbol| symbol.start == address && symbol.indirect)
+        let from = &self.sized[self.sized.partition_point(|symbol| symbol.start < address)..];
+        from.iter().take_while(|symbol| symbol.start == address).any(|symbol| symbol.indirect)
     }
 
     /// Every name, with its address.

@@ -97,11 +97,13 @@ pub struct RawSample {
     pub header: SampleHeader,
     pub(super) frames: Bytes,
     pub copy: Option<Box<StackCopy>>,
+    /// A hit's values and texts, as [`Fields`](sframe_common::probe::Fields) has them, or nothing.
+    pub fields: Box<[u8]>,
 }
 
 impl RawSample {
     pub fn new(header: SampleHeader, frames: Bytes, copy: Option<Box<StackCopy>>) -> Self {
-        Self { header, frames, copy }
+        Self { header, frames, copy, fields: Box::default() }
     }
 
     /// Only a snapshot cannot tell the cgroup.
@@ -174,7 +176,9 @@ impl Timed {
             + match &self.event {
                 Event::Sample(sample) => {
                     let bytes = |copy: &StackCopy| size_of_val(copy) + size_of_val(&*copy.chunks);
-                    sample.frames.len() + sample.copy.as_deref().map_or(0, bytes)
+                    sample.frames.len()
+                        + sample.fields.len()
+                        + sample.copy.as_deref().map_or(0, bytes)
                 }
                 Event::Change { change: Change::Mapped(mapped), .. } => {
                     128 + mapped.file.path.as_os_str().len()

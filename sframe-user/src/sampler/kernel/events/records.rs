@@ -5,8 +5,9 @@ use std::{mem::offset_of, time::Duration};
 use bytemuck::Pod;
 use bytes::BytesMut;
 use foldhash::HashMap;
-use sframe_common::record::{
-    CHUNK_BYTES, Chunk, ExcerptHeader, Handover, Origin, Resumed, SampleHeader, kind,
+use sframe_common::{
+    probe::Fields,
+    record::{CHUNK_BYTES, Chunk, ExcerptHeader, Handover, Origin, Resumed, SampleHeader, kind},
 };
 
 use super::{ChunkPool, Excerpt, RawSample, StackCopy};
@@ -20,6 +21,8 @@ pub struct Assembler {
     /// Samples share allocations from here.
     frames: BytesMut,
     copies: HashMap<Origin, Partial>,
+    /// By thread, whose next sample is theirs unless that is lost.
+    fields: HashMap<u32, (Origin, Box<[u8]>)>,
     pool: ChunkPool,
 }
 
@@ -77,6 +80,11 @@ impl Assembler {
                 copy.handover =
                     Handover { copy_end: cut_at.unwrap_or(handover.copy_end), ..handover };
             }
+            kind::FIELDS => {
+                let origin: Origin = read(record, offset_of!(Fields, origin))?;
+                let fields = record.get(offset_of!(Fields, values)..)?;
+                self.fields.insert(origin.tid, (origin, fields.into()));
+            }
             _ => {}
         }
         None
@@ -103,6 +111,12 @@ impl Assembler {
                 .filter(|copy| copy.handover.origin == header.origin);
             self.copies.retain(|origin, _| header.origin.time.since(origin.time) < PATIENCE);
         }
-        Some(RawSample { header, frames: self.frames.split().freeze(), copy })
+        let mut fields = Box::default();
+        if !self.fields.is_empty() {
+            let found = self.fields.remove(&header.origin.tid).filter(|it| it.0 == header.origin);
+            fields = found.map(|(_, fields)| fields).unwrap_or_default();
+            self.fields.retain(|_, (origin, _)| header.origin.time.since(origin.time) < PATIENCE);
+        }
+        Some(RawSample { header, frames: self.frames.split().freeze(), copy, fields })
     }
 }

@@ -1,5 +1,7 @@
 //! Hands stacks to the sink and counts them. A wait is held back until its length is known.
 
+mod wakers;
+
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -9,6 +11,8 @@ use sframe_common::{
     time::Time,
 };
 
+pub use self::wakers::WOKEN_BY;
+use self::wakers::Wakers;
 use super::{OwnedSample, Sample, Sink, Stats, Taken, Trigger, stats::Effort};
 
 /// Bounds the ends of waits that are kept for a start that may yet come.
@@ -32,6 +36,7 @@ pub struct Delivery<S> {
     waiting: HashMap<u32, (OwnedSample, Effort)>,
     /// A snapshot's samples come late, perhaps after their waits have ended.
     early_ends: HashMap<u32, Resumed>,
+    wakers: Wakers,
 }
 
 impl<S: Sink> Delivery<S> {
@@ -42,11 +47,18 @@ impl<S: Sink> Delivery<S> {
             policy,
             waiting: HashMap::default(),
             early_ends: HashMap::default(),
+            wakers: Wakers::default(),
         }
     }
 
     pub fn accept(&mut self, sample: &Sample, effort: Effort) {
         match (sample.trigger, self.policy.min_wait) {
+            (Trigger::Crash, _) => self.sink.take_crash(sample),
+            (Trigger::Waker, _) => {
+                if let Some((waiter, _)) = self.waiting.get_mut(&(sample.value as u32)) {
+                    self.wakers.join(waiter, sample);
+                }
+            }
             (Trigger::Running, Some(_)) => {}
             (Trigger::Preempted, Some(_)) if !self.policy.counts_preemption => {}
             (Trigger::Blocked | Trigger::Preempted, Some(_)) => {

@@ -42,6 +42,7 @@ fn run_under(policy: Policy, records: &[Record], going_on: Option<u64>) -> (Vec<
                     value: 0,
                     is_snapshot: matches!(record, Found(_)),
                     finished_in_userspace: false,
+                    fields: &[],
                     pid: 1,
                     tid: 2,
                     process_name: b"",
