@@ -26,7 +26,7 @@ pub mod step;
 pub mod stop;
 pub mod time;
 
-pub use opaque::opaque;
+pub use opaque::{NoResult, opaque};
 
 /// For `sframe-user`'s build script, which compiles this crate for BPF too.
 pub const SOURCE_FOLDER: &str = env!("CARGO_MANIFEST_DIR");

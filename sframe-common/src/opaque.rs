@@ -15,3 +15,18 @@ pub fn opaque(value: u64) -> u64 {
     };
     value
 }
+
+/// Held by a function that is not inlined and whose result nobody uses. LLVM may leave an address
+/// on the stack in the result's register, which the verifier refuses.
+pub struct NoResult;
+
+impl Drop for NoResult {
+    #[inline(always)]
+    fn drop(&mut self) {
+        #[cfg(target_arch = "bpf")]
+        // SAFETY: the register is declared as changed.
+        unsafe {
+            core::arch::asm!("r0 = 0", out("r0") _, options(nomem, nostack));
+        }
+    }
+}

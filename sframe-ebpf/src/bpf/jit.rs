@@ -1,6 +1,7 @@
 //! Gives the frames of a JIT compiler's code their entries, and HotSpot's their rules too.
 
 use sframe_common::{
+    NoResult,
     frame::FrameWord,
     opaque,
     packed::action,
@@ -64,6 +65,7 @@ pub fn look(scratch: &mut Scratch) -> Verdict {
 /// Changes the rule that has been found, where V8's code needs that.
 #[inline(never)]
 pub fn mend_v8_rule(scratch: &mut Scratch) {
+    let _verifier = NoResult;
     let Scratch { cache, handover, script, frames, frame_count, .. } = scratch;
     v8::mend(&mut cache.found);
     if cache.found.cfa.kind() == action::FRAME_POINTER
@@ -104,6 +106,7 @@ fn announce(scratch: &mut Scratch, entry: Entry, key: u64) {
 /// the function of V8's innermost code, in case that has no frame.
 #[inline(never)]
 pub fn end(scratch: &mut Scratch) {
+    let _verifier = NoResult;
     script::put(scratch, 1, [0, 0]);
     if scratch.jit_reader == reader::V8 {
         repeat(MAX_SCRIPTED_USER_FRAMES as u32, visit_v8, &mut &mut *scratch);
@@ -177,6 +180,7 @@ extern "C" fn visit_unwalked(_index: u64, scratch: &mut &mut Scratch) -> Flow {
 
 #[inline(never)]
 fn note_frameless(scratch: &mut Scratch, leaf: FrameWord) {
+    let _verifier = NoResult;
     let Scratch { window_start, window, handover, script, .. } = scratch;
     let thread = &mut Stack { window_start, window, registers: &handover.registers };
     let entry = v8::frameless(&mut script.reading, leaf.address(), thread, &mut UserMemory);

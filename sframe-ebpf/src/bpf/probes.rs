@@ -4,6 +4,7 @@ use core::ffi::c_void;
 
 use aya_ebpf::helpers::bpf_get_attach_cookie;
 use sframe_common::{
+    NoResult,
     probe::{Hit, action, context},
     record::trigger,
     scratch::Scratch,
@@ -99,6 +100,7 @@ fn admit(visit: &Visit, hit: &mut Hit) -> u32 {
 
 #[inline(never)]
 fn send(scratch: &mut Scratch) {
+    let _verifier = NoResult;
     let Some(probe) = PROBES.get(as_loaded(&scratch.hit.number) as u32) else { return };
     if probe.actions & action::ALLOCATES != 0 {
         blocks::hold(scratch);

@@ -10,6 +10,7 @@ use aya_ebpf::{
     },
 };
 use sframe_common::{
+    NoResult,
     arch::{HOST, Machine, Registers},
     frame::FrameWord,
     opaque,
@@ -132,6 +133,7 @@ fn undo_half_delivered_signal(registers: &mut Registers) {
 /// it has restored what it preserves, so these make the registers those of its start.
 #[inline(never)]
 fn rewind(registers: &mut Registers, start: &Start) {
+    let _verifier = NoResult;
     if start.pc != 0 {
         registers[HOST.entry.word_of_pc() as usize] = start.pc;
         registers[HOST.entry.word_of(HOST.sp) as usize] = start.sp;

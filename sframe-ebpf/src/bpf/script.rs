@@ -7,6 +7,7 @@ use aya_ebpf::{
     helpers::{bpf_ringbuf_output, generated::bpf_probe_read_user},
 };
 use sframe_common::{
+    NoResult,
     arch::{HOST, Machine},
     mappings::Process,
     opaque,
@@ -76,6 +77,7 @@ pub fn begin(scratch: &mut Scratch) {
 
 #[inline(never)]
 fn read_entries(scratch: &mut Scratch) {
+    let _verifier = NoResult;
     let (header, script) = (&mut scratch.header, &mut scratch.script);
     (script.excerpt.kind, script.excerpt.pid) = (kind::EXCERPT.into(), header.origin.pid);
     (script.allowance, script.status) =

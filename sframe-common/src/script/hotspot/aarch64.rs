@@ -7,6 +7,7 @@ use super::{
     state::{Kind, parts},
 };
 use crate::{
+    NoResult,
     arch::AARCH64,
     rule::Register,
     script::{memory::Memory, reading::Reading},
@@ -109,7 +110,8 @@ pub fn between_frames(
     reading: &mut Reading,
     site: &mut Site<impl ThreadReader>,
     memory: &mut impl Memory,
-) -> bool {
+) {
+    let _verifier = NoResult;
     let (layout, jvm, _) = parts(reading);
     let (sp, fp, link) = (site.cursor.sp, site.register(FP), site.return_address(Shape::ABSENT));
     let (sender, is_adapter) = (layout.sender_register % 32, jvm.kind == Kind::ADAPTER);
@@ -119,7 +121,7 @@ pub fn between_frames(
         if jvm.interprets_at(link) || site.register(sender) == sp {
             jvm.found.rule = Shape::ABSENT.rule();
         }
-        return true;
+        return;
     }
     if fp.wrapping_sub(sp) <= FIXED_BYTES && site.word(fp, 8) == site.register(LINK) {
         jvm.found.rule = match this {
@@ -129,18 +131,20 @@ pub fn between_frames(
     } else {
         let is_innermost = jvm.interprets_at(link) || site.word(fp, -(CALL_SLOT as i64)) == 0;
         if is_innermost && site.interpreting(reading, memory, BYTECODE) {
-            return true;
+            return;
         }
         let (_, jvm, _) = parts(reading);
         let caller_sp = site.register(sender);
         if this == RET {
             jvm.found.rule = Shape::ABSENT.rule();
-            return true;
+            return;
         }
         if last == POP_RECORD || !jvm.has_code_at(link) || !site.is_on_stack(caller_sp) {
-            return false;
+            return;
         }
         jvm.found.rule = shape::rule(in_register(sender, 0), held_by(LINK), UNCHANGED);
     }
-    this != POP_RECORD && methods::enter(reading, memory, site.register(METHOD), 0)
+    if this != POP_RECORD {
+        methods::enter(reading, memory, site.register(METHOD), 0);
+    }
 }

@@ -79,7 +79,7 @@ pub fn look(
                 match HOST.machine {
                     Machine::X86_64 => x86_64::between_frames(reading, site, memory),
                     Machine::Aarch64 => aarch64::between_frames(reading, site, memory),
-                };
+                }
             }
             return Verdict::Known;
         }

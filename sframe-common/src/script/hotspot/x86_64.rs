@@ -7,6 +7,7 @@ use super::{
     state::{Jvm, Kind, parts},
 };
 use crate::{
+    NoResult,
     arch::X86_64,
     rule::Register,
     script::{memory::Memory, reading::Reading},
@@ -117,12 +118,14 @@ pub fn between_frames(
     reading: &mut Reading,
     site: &mut Site<impl ThreadReader>,
     memory: &mut impl Memory,
-) -> bool {
+) {
+    let _verifier = NoResult;
     let (layout, jvm, _) = parts(reading);
     let (sp, fp) = (site.cursor.sp, site.register(FP));
     let (rbx, r13) = (site.register(RBX), site.register(R13));
     if jvm.kind == Kind::ADAPTER {
-        return by_return_address(jvm, site, R13, RAX);
+        by_return_address(jvm, site, R13, RAX);
+        return;
     }
     // After push %rbp
     if has!(&jvm.spare, 0, b"\x48\x8b\xec" | b"\x48\x89\xe5") {
@@ -141,17 +144,18 @@ pub fn between_frames(
         // No compiled frame is as small as this, or leaves these registers so.
         let is_innermost = call == 0 || call == r13 || call == rbx || call < sp.wrapping_add(32);
         if is_innermost && site.interpreting(reading, memory, R13) {
-            return true;
+            return;
         }
         let (_, jvm, _) = parts(reading);
         if site.is_on_stack(rbx) {
-            return by_return_address(jvm, site, RBX, R13);
+            by_return_address(jvm, site, RBX, R13);
+            return;
         }
         if !site.is_on_stack(r13) || !by_return_address(jvm, site, R13, RAX) {
-            return false;
+            return;
         }
     }
-    methods::enter(reading, memory, rbx, 0)
+    methods::enter(reading, memory, rbx, 0);
 }
 
 /// For code without a frame. The return address is on top of the stack, or has been popped.
