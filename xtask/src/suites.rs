@@ -39,7 +39,11 @@ const NEWEST_KERNEL_ONLY: &[&str] =
 /// These are slow to emulate, and none depends on which architecture has which kernel.
 const TWO_MACHINES_SUFFICE: &[&str] = &[
     "containers::",
+    "crashes::",
     "family::",
+    "fields::",
+    "latency::",
+    "leaks::",
     "processes::",
     "python::",
     "scopes::",

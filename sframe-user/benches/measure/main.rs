@@ -16,6 +16,7 @@ mod recording;
 mod report;
 mod scaling;
 mod shares;
+mod tracing;
 mod walkers;
 mod workload;
 
@@ -50,6 +51,11 @@ enum Measurement {
     },
     /// The cost of Java's and Node's frames, and their agreement with those runtimes' own profilers
     Jits {
+        #[arg(long, default_value = "5", value_parser = clap::value_parser!(u32).range(1..))]
+        rounds: u32,
+    },
+    /// What `--if` saves, and the memory of `leaks`
+    Tracing {
         #[arg(long, default_value = "5", value_parser = clap::value_parser!(u32).range(1..))]
         rounds: u32,
     },
@@ -142,6 +148,7 @@ fn main() -> Result<()> {
         }
         Some(Measurement::Python { rounds }) => python::run(rounds),
         Some(Measurement::Jits { rounds }) => jits::run(rounds),
+        Some(Measurement::Tracing { rounds }) => tracing::run(rounds),
         Some(Measurement::Churn) => churn::run(),
         Some(Measurement::Agent { minutes }) => agent::run(minutes),
     }

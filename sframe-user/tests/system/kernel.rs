@@ -30,9 +30,12 @@ fn the_kernel_side_logs_only_under_verbose() {
 #[test]
 fn every_program_takes_under_a_quarter_of_the_verifiers_limit() {
     const LIMIT: u32 = 1_000_000;
-    let runs = ["record --wall", "trace tracepoint:sched:sched_process_exit"];
+    let runs = [
+        "record --wall --wakers",
+        "trace tracepoint:sched:sched_process_exit syscall:exit_group uprobe:./calls:target",
+    ];
     let runs = runs.map(|run| format!("{SFRAME} {run} -v -o out.folded -- true 2>&1"));
-    let log = Scratch::new().run(&runs.join("\n"));
+    let log = crate::tracing::scratch().run(&runs.join("\n"));
     let counts: BTreeMap<&str, u32> = log
         .lines()
         .filter_map(|line| line.strip_suffix(" instructions verified")?.rsplit_once(": "))
@@ -40,7 +43,7 @@ fn every_program_takes_under_a_quarter_of_the_verifiers_limit() {
         .collect();
     // Unlike `println!`, this shows when the test passes.
     writeln!(io::stderr(), "verified instructions: {counts:?}").unwrap();
-    assert_eq!(counts.len(), 7, "{log}");
+    assert_eq!(counts.len(), 11, "{log}");
     assert!(counts.values().all(|count| (1..LIMIT / 4).contains(count)), "{counts:?}");
 }
 

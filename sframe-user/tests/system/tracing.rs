@@ -7,10 +7,16 @@ use serde_json::Value;
 
 use crate::support::{MAIN, Process, SFRAME, Scratch, THREAD, command, program, text};
 
-/// A folder with a copy of `calls`, in which `sframe` is a command.
 pub fn scratch() -> Scratch {
+    scratch_with(&["calls"])
+}
+
+/// A folder with copies of these programs, in which `sframe` is a command.
+pub fn scratch_with(programs: &[&str]) -> Scratch {
     let scratch = Scratch::new();
-    fs::copy(program("calls"), scratch.path("calls")).unwrap();
+    for name in programs {
+        fs::copy(program(name), scratch.path(name)).unwrap();
+    }
     std::os::unix::fs::symlink(SFRAME, scratch.path("sframe")).unwrap();
     scratch
 }
@@ -42,6 +48,16 @@ pub fn read_counts(scratch: &Scratch) -> BTreeMap<String, u64> {
             value.parse::<u64>().unwrap();
     }
     counts
+}
+
+/// The user functions of a complete stack in JSON, from `main` on.
+#[track_caller]
+pub fn functions(stack: &Value) -> String {
+    assert_eq!(stack["complete"], true, "{stack}");
+    let frames =
+        stack["frames"].as_array().unwrap().iter().rev().filter(|it| it["kernel"] == false);
+    let names = frames.map(|frame| frame["function"].as_str().unwrap());
+    names.skip_while(|name| *name != "main").collect::<Vec<_>>().join(";")
 }
 
 pub fn counts<const N: usize>(expected: [(&str, u64); N]) -> BTreeMap<String, u64> {

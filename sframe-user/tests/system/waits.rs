@@ -44,7 +44,31 @@ fn record_timed(options: &str, functions: &[(&str, &str)]) -> String {
 fn sleeps_and_pipe_waits_have_their_length() {
     let folded =
         record_timed("--off-cpu", &[("sleeper", ";nap;syscall;"), ("reader", ";syscall;")]);
+    for (function, kind) in [(";sleeper;", "[wait: sleep] "), (";reader;", "[wait: pipe] ")] {
+        let named = folded.lines().filter(|it| it.contains(kind)).collect::<Vec<_>>().join("\n");
+        assert!(time_in(&named, function) > 0.9 * time_in(&folded, function), "{folded}");
+    }
     assert!(time_in(&folded, ";main;dozer;nap;") > 0.0 && !folded.contains("bpf_"), "{folded}");
+}
+
+#[test]
+fn the_holder_of_a_lock_is_named_as_the_waker() {
+    let scratch = Scratch::new();
+    let folded = scratch.run(&format!(
+        "{SFRAME} record --off-cpu --wakers -o a.folded -o a.pb.gz -o a.svg -- $P/questions starved
+         {SFRAME} report a.pb.gz -o b.folded; cmp a.folded b.folded; cat a.folded"
+    ));
+    let blames_holder = |line: &&str| {
+        let halves = line.split_once(";[wait: lock];[woken by holder];");
+        halves.is_some_and(|(_, waker)| waker.contains(";hog_the_lock;holder;"))
+    };
+    let blamed = folded.lines().filter(blames_holder).collect::<Vec<_>>().join("\n");
+    let all = time_in(&folded, ";starve;");
+    assert!(all > 0.0 && time_in(&blamed, ";starve;") >= 0.9 * all, "{folded}");
+
+    assert!(time_in(&folded, "[wait: condition]") > 0.0 && !folded.contains("schedule_[k]"));
+    let graph = fs::read_to_string(scratch.path("a.svg")).unwrap();
+    assert!(graph.contains("starve") && !graph.contains("idler"), "{folded}");
 }
 
 /// Returns once all but the spinner are blocked for good.
@@ -101,7 +125,7 @@ mod host {
 
     #[test]
     fn a_run_of_under_a_second_shows_none_of_our_own_frames() {
-        Scratch::new().assert_brief_wait_ends_in_the_scheduler(SFRAME);
+        Scratch::new().assert_brief_wait_ends_in_its_kind(SFRAME);
     }
 
     #[test]

@@ -13,6 +13,10 @@ const ZSTD: &str = "-Wl,--compress-debug-sections=zstd";
 pub const PROGRAMS: &[Program] = &[
     Program::new("calls", "calls.c").flags(&["-g", "-pthread"]),
     Program::new("waits", "waits.c").flags(&["-pthread"]),
+    Program::new("questions", "questions.c").flags(&["-pthread"]),
+    Program::new("leaky", "leaky.c").flags(&["-pthread", "-static"]),
+    Program::new("unwinds", "unwinds.cc").flags(&["-static"]),
+    Program::new("grows", "grows.go").flags(&["-ldflags=-s -w"]),
     Program::new("chain", "chain.c"),
     Program::new("chain-debug-frame", "chain.c").flags(&["-g", NO_EH_FRAME]).host_only(),
     Program::new("chain-debug-frame-zlib", "chain.c").flags(&["-g", NO_EH_FRAME, ZLIB]).host_only(),

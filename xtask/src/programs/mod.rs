@@ -86,7 +86,7 @@ impl Program {
         Self { arch: Some(arch), ..self }
     }
 
-    /// Not built for guests, which have no cross compiler or runtime for anything but C.
+    /// Not built for guests, which have no libraries but C's.
     const fn host_only(self) -> Self {
         Self { host_only: true, ..self }
     }

@@ -23,9 +23,9 @@ impl<'a> Toolchain<'a> {
             return Ok(Self { environment, arch, has_std: true });
         }
         let libc = format!("/usr/{}-linux-gnu/lib/libc.so", arch.name);
-        if !paths::has_program(&arch.gnu_tool("gcc")) || !Path::new(&libc).exists() {
-            let gcc = format!("gcc-{}-linux-gnu", arch.name.replace('_', "-"));
-            apt::install(&[&gcc, &format!("libc6-dev-{}-cross", arch.debian)])?;
+        if !paths::has_program(&arch.gnu_tool("g++")) || !Path::new(&libc).exists() {
+            let compilers = format!("g++-{}-linux-gnu", arch.name.replace('_', "-"));
+            apt::install(&[&compilers, &format!("libc6-dev-{}-cross", arch.debian)])?;
         }
         let target = arch.rust_target();
         let has_std = sysroot()?.join("lib/rustlib").join(&target).exists()

@@ -112,6 +112,8 @@ pub const HOST_TESTS: &[Tool] = &[
     Tool::Debian { program: "mold", package: "mold" },
     Tool::Debian { program: "/usr/lib/go-1.19/bin/go", package: "golang-1.19-go" },
     Tool::RecentGo(go::newest),
+    Tool::Debian { program: "valgrind", package: "valgrind" },
+    Tool::Debian { program: "/usr/share/doc/libjemalloc2/copyright", package: "libjemalloc2" },
     Tool::Debian { program: "dwz", package: "dwz" },
     Tool::Debian { program: "/usr/sbin/runc", package: "runc" },
     Tool::Debian { program: "/bin/ip", package: "iproute2" },

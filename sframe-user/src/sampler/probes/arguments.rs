@@ -51,9 +51,13 @@ impl Convention {
 
 /// A tracepoint's fields, after those that all have. `format` is its file in tracefs.
 pub fn of_tracepoint(format: &str, is_system_call: bool) -> Vec<Field> {
-    let lines = format.lines().filter(|line| {
-        line.contains("field:") && !line.contains(" common_") && !line.contains(" __syscall_nr;")
-    });
+    // Besides its number, newer kernels add copies of a system call's strings, as `__NAME_val`.
+    let is_added = |line: &str| {
+        line.contains(" __syscall_nr;") || (is_system_call && line.contains("__data_loc"))
+    };
+    let lines = format
+        .lines()
+        .filter(|line| line.contains("field:") && !line.contains(" common_") && !is_added(line));
     lines.enumerate().filter_map(|(position, line)| field(position, line, is_system_call)).collect()
 }
 

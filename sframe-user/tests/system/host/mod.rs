@@ -5,6 +5,7 @@ mod debug_frame;
 mod examples;
 mod files;
 mod go;
+mod habits;
 mod installed_programs;
 mod kubernetes;
 mod labels;

@@ -23,7 +23,7 @@ fn the_cure_that_a_user_is_given_works() {
     let cure = refusal.split('`').nth(1).unwrap().strip_prefix("sudo ").unwrap();
     scratch.run(&format!("{cure}; {AS_NOBODY} ./sframe doctor"));
     scratch.assert_records_chain(&format!("{AS_NOBODY} ./sframe"));
-    scratch.assert_brief_wait_ends_in_the_scheduler(&format!("{AS_NOBODY} ./sframe"));
+    scratch.assert_brief_wait_ends_in_its_kind(&format!("{AS_NOBODY} ./sframe"));
 
     // Whether these capabilities allow a uprobe depends on the kernel, and doctor must know.
     let run = |words| scratch.run(&format!("{AS_NOBODY} ./sframe {words} 2>&1 || true"));

@@ -9,6 +9,7 @@ pub const PLACES: &str = include_str!("../../programs/python/places.py");
 pub const GRAPH: &str = include_str!("../../programs/python/graph.py");
 pub const SUCCESSORS: &str = include_str!("../../programs/python/successors.py");
 pub const DAMAGE: &str = include_str!("../../programs/python/damage.py");
+pub const OPENS: &str = include_str!("../../programs/python/opens.py");
 pub const WAITS: &str = include_str!("../../programs/python/waits.py");
 
 /// The words that start it.

@@ -46,11 +46,11 @@ impl Scratch {
     }
 
     #[track_caller]
-    pub fn assert_brief_wait_ends_in_the_scheduler(&self, sframe: &str) {
+    pub fn assert_brief_wait_ends_in_its_kind(&self, sframe: &str) {
         let folded = self.run(&format!(
             "{sframe} record --off-cpu -o wait.folded -- sleep 0.05; grep nanosleep wait.folded"
         ));
-        let leaf = |line: &str| line.rsplit([';', ' ']).nth(1) == Some("__schedule_[k]");
+        let leaf = |line: &str| line.contains(";do_nanosleep_[k];[wait: sleep] ");
         assert!(folded.lines().all(leaf), "{folded}");
     }
 
