@@ -63,7 +63,13 @@ fn build() -> Result<()> {
         println!("cargo::rerun-if-changed={source}");
     }
 
-    let flags = [&format!("--cfg=bpf_target_arch=\"{arch}\""), "-Cdebuginfo=2", "-Clink-arg=--btf"];
+    let flags = [
+        &format!("--cfg=bpf_target_arch=\"{arch}\""),
+        "-Cdebuginfo=2",
+        "-Clink-arg=--btf",
+        // Otherwise each copy or clearing of a few words is a call of a loop over bytes.
+        "-Clink-arg=--disable-expand-memcpy-in-order",
+    ];
     let is_for_benchmarks = env::var_os("CARGO_FEATURE_BENCH").is_some();
     let names = if is_for_benchmarks { &["sframe-ebpf", "baseline"][..] } else { &["sframe-ebpf"] };
     let status = Command::new(variable("CARGO")?)

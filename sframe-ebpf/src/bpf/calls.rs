@@ -75,7 +75,7 @@ fn now() -> u64 {
 
 /// Does what the probe does to calls and blocks. True if there is a hit.
 #[inline(never)]
-pub fn follow(visit: &mut Visit, pid: u32) -> bool {
+pub fn follow(visit: &mut Visit, pid: u32, tid: u32) -> bool {
     let Some(probe) = PROBES.get(visit.number) else { return false };
     let does = |actions| as_loaded(&probe.actions) & actions != 0;
     let mut call = Call::zeroed();
@@ -99,7 +99,7 @@ pub fn follow(visit: &mut Visit, pid: u32) -> bool {
                 fetch_add(unsafe { &raw mut (*times).abandoned }, 1);
             }
         }
-        (call.label, call.pid) = (probe.label, pid);
+        (call.label, call.pid, call.tid) = (probe.label, pid, tid);
         open(visit, &mut call);
     }
     // SAFETY: only this thread uses the element.
@@ -153,7 +153,7 @@ fn open(visit: &Visit, call: &mut Call) {
     let bytes = size_of_val(&call.arguments) as u32;
     // SAFETY: there is that much room, and the helper checks the address.
     unsafe { bpf_probe_read_kernel(call.arguments.as_mut_ptr().cast(), bytes, first as _) };
-    (call.number, call.tid) = (visit.number, Task::current().tid());
+    call.number = visit.number;
     call.since = Time::from_nanos(now());
     if CALLS.insert(&visit.key, &*call, 0).is_err() {
         count_untracked();
@@ -182,7 +182,10 @@ pub fn open_system_call(registers: u64, number: u64) {
     let mut mode = Registers::zeroed();
     mode[HOST.word_of_mode()] = visit.word(HOST.word_of_mode() as u64);
     if !HOST.runs_32_bit_code(&mode) {
-        open(&visit, &mut Call { label: probe.label, pid: sampled.pid, ..Call::zeroed() });
+        open(
+            &visit,
+            &mut Call { label: probe.label, pid: sampled.pid, tid: task.tid(), ..Call::zeroed() },
+        );
     }
 }
 

@@ -31,7 +31,8 @@ pub fn deliver(context: *mut c_void, signal: u64, information: u64, action: u64)
     with_scratch(
         #[inline(always)]
         |scratch| {
-            sample::take(context, cause, &sampled, scratch);
+            sample::fill::<{ sample::manner::IN_USERSPACE }>(context, cause, &sampled, scratch);
+            sample::send(scratch);
         },
     );
 }

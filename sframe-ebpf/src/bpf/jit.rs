@@ -107,7 +107,6 @@ fn announce(scratch: &mut Scratch, entry: Entry, key: u64) {
 #[inline(never)]
 pub fn end(scratch: &mut Scratch) {
     let _verifier = NoResult;
-    script::put(scratch, 1, [0, 0]);
     if scratch.jit_reader == reader::V8 {
         repeat(MAX_SCRIPTED_USER_FRAMES as u32, visit_v8, &mut &mut *scratch);
         if scratch.header.status == WalkState::HANDED_OVER {

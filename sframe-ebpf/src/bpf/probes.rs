@@ -27,7 +27,7 @@ pub fn hit<const HAS_REGISTERS: bool>(context: *mut c_void, in_kernel: bool) {
     // SAFETY: this is the program's context.
     let number = unsafe { bpf_get_attach_cookie(context) } as u32;
     let mut visit = Visit::new(as_number(context.cast()), number);
-    if !HAS_REGISTERS || calls::follow(&mut visit, sampled.pid) {
+    if !HAS_REGISTERS || calls::follow(&mut visit, sampled.pid, sampled.task.tid()) {
         take(context, in_kernel, &sampled, &visit);
     }
 }
@@ -52,7 +52,7 @@ fn take(context: *mut c_void, in_kernel: bool, sampled: &Sampled, visit: &Visit)
             let trigger = admit(visit, &mut scratch.hit);
             if trigger != 0 {
                 let cause = Cause { trigger, value: scratch.hit.value, in_kernel };
-                sample::fill::<true>(context, cause, sampled, scratch);
+                sample::fill::<{ sample::manner::OF_HIT }>(context, cause, sampled, scratch);
                 send(scratch);
             }
         },

@@ -44,16 +44,24 @@ pub struct Cause {
     pub in_kernel: bool,
 }
 
+/// How a stack is walked.
+pub mod manner {
+    pub const PLAIN: u8 = 0;
+    /// For a hit that ends a call, the walk begins at the call's start.
+    pub const OF_HIT: u8 = 1;
+    /// For what is rare. A program without the walker takes a fraction of the time to verify.
+    pub const IN_USERSPACE: u8 = 2;
+}
+
 /// False if the sample was lost.
 #[inline(always)]
 pub fn take(context: *mut c_void, cause: Cause, sampled: &Sampled, scratch: &mut Scratch) -> bool {
-    fill::<false>(context, cause, sampled, scratch);
+    fill::<{ manner::PLAIN }>(context, cause, sampled, scratch);
     send(scratch)
 }
 
-/// For a hit that ends a call, the walk begins at the call's start.
 #[inline(always)]
-pub fn fill<const IS_HIT: bool>(
+pub fn fill<const MANNER: u8>(
     context: *mut c_void,
     cause: Cause,
     sampled: &Sampled,
@@ -64,7 +72,7 @@ pub fn fill<const IS_HIT: bool>(
         add_kernel_frames(context, scratch);
     }
     if !cause.in_kernel || sampled.task.has_user_context() {
-        add_user_frames::<IS_HIT>(context, cause.in_kernel, sampled, scratch);
+        add_user_frames::<MANNER>(context, cause.in_kernel, sampled, scratch);
     }
 }
 
@@ -144,7 +152,7 @@ fn rewind(registers: &mut Registers, start: &Start) {
 }
 
 #[inline(always)]
-fn add_user_frames<const IS_HIT: bool>(
+fn add_user_frames<const MANNER: u8>(
     context: *mut c_void,
     in_kernel: bool,
     sampled: &Sampled,
@@ -158,7 +166,7 @@ fn add_user_frames<const IS_HIT: bool>(
         }
     } else {
         copy_registers(context, registers);
-        if IS_HIT {
+        if MANNER == manner::OF_HIT {
             rewind(registers, &scratch.hit.start);
         }
     }
@@ -189,12 +197,18 @@ fn add_user_frames<const IS_HIT: bool>(
         }
         let version = as_loaded(&process.version);
         // The stamp is read last, in case the element was reused since it was looked up.
-        if version != 0 && as_loaded(&process.stamp) == sampled.stamp {
+        if MANNER != manner::IN_USERSPACE
+            && version != 0
+            && as_loaded(&process.stamp) == sampled.stamp
+        {
             scratch.header.version = version;
             walk(scratch, process);
         }
         if scratch.jit_reader != reader::NONE {
-            jit::end(scratch);
+            script::put(scratch, 1, [0, 0]);
+            if MANNER != manner::IN_USERSPACE {
+                jit::end(scratch);
+            }
         }
     }
     let is_handed_over = as_loaded(&scratch.header.status) == WalkState::HANDED_OVER;

@@ -79,7 +79,7 @@ pub fn wake(context: *mut c_void, woken: Task<false>) {
         #[inline(always)]
         |scratch| {
             if let Some(sampled) = processes::in_scope(task) {
-                sample::fill::<false>(context, cause, &sampled, scratch);
+                sample::fill::<{ sample::manner::PLAIN }>(context, cause, &sampled, scratch);
             } else {
                 sample::begin(
                     cause,

@@ -1,6 +1,7 @@
 //! The loop over a stack's frames.
 
 use sframe_common::{
+    NoResult,
     arch::HOST,
     mappings::Process,
     packed::{PackedRule, action},
@@ -32,7 +33,15 @@ struct Walk<'a> {
 pub fn walk(scratch: &mut Scratch, process: &Process) {
     scratch.header.status = WalkState::stopped(Stop::TooDeep);
     scratch.leaf_slot = scratch.frame_count as u32;
-    repeat(MAX_SCRIPTED_USER_FRAMES as u32, visit_frames, &mut Walk { scratch, process });
+    let walk = &mut Walk { scratch, process };
+    if as_loaded(&walk.scratch.jit_reader) == reader::HOTSPOT {
+        repeat(MAX_SCRIPTED_USER_FRAMES as u32, visit_in_jvm, walk);
+        // Keeps LLVM from merging the two calls. With a choice of bodies, the verifier takes the
+        // whole stack to be in use, and merges no paths.
+        drop(NoResult);
+    } else {
+        repeat(MAX_SCRIPTED_USER_FRAMES as u32, visit_frames, walk);
+    }
 }
 
 /// A return costs as much as a step where the kernel guards against speculation. So each call takes
@@ -64,11 +73,7 @@ extern "C" fn visit_frames(_index: u64, walk: &mut Walk) -> Flow {
     }
     let address = trail.cursor.lookup_address().0;
     let scratch = &mut *walk.scratch;
-    let has_rule = if scratch.jit_reader == reader::HOTSPOT {
-        find_in_jvm(scratch, process, address)
-    } else {
-        rules::find(&mut scratch.cache, process, version, address)
-    };
+    let has_rule = rules::find(&mut scratch.cache, process, version, address);
     if scratch.jit_reader == reader::V8 {
         jit::mend_v8_rule(scratch);
     }
@@ -80,24 +85,53 @@ extern "C" fn visit_frames(_index: u64, walk: &mut Walk) -> Flow {
     trail.visit(&cache.found)
 }
 
-/// The same as [`rules::find`], but the JVM has the last word on code that is in no file.
-#[inline(always)]
-fn find_in_jvm(scratch: &mut Scratch, process: &Process, address: u64) -> bool {
-    if !hotspot::claims(&mut scratch.script.reading, address) {
-        let has_rule = rules::find(&mut scratch.cache, process, scratch.header.version, address);
-        if !has_rule || scratch.cache.found.cfa.kind() != action::FRAME_POINTER {
-            return has_rule;
+/// The JVM has the last word on code that is in no file. The parts are calls side by side, since the
+/// frames of nested ones may take only 512 bytes together.
+extern "C" fn visit_in_jvm(_index: u64, walk: &mut Walk) -> Flow {
+    if walk.scratch.frame_count >= walk.scratch.frame_limit {
+        return Flow::Break;
+    }
+    let address = walk.scratch.handover.cursor.lookup_address().0;
+    if !hotspot::claims(&mut walk.scratch.script.reading, address) {
+        if !find_in_files(walk.scratch, walk.process, address) {
+            walk.scratch.header.status = WalkState::HANDED_OVER;
+            return Flow::Break;
+        }
+        if walk.scratch.cache.found.cfa.kind() != action::FRAME_POINTER {
+            return visit_found(walk.scratch);
         }
     }
+    let scratch = &mut *walk.scratch;
     match jit::look(scratch) {
+        // A plain copy between places so well aligned crashes LLVM.
         Verdict::Known => {
-            // A plain copy between places so well aligned crashes LLVM.
-            scratch.cache.found = as_loaded(&hotspot::found(&mut scratch.script.reading).rule);
+            scratch.cache.found = as_loaded(&hotspot::found(&mut scratch.script.reading).rule)
         }
         Verdict::Elsewhere => {}
-        Verdict::Shapeless | Verdict::Unreadable => return false,
+        Verdict::Shapeless | Verdict::Unreadable => {
+            scratch.header.status = WalkState::HANDED_OVER;
+            return Flow::Break;
+        }
     }
-    true
+    visit_found(scratch)
+}
+
+#[inline(never)]
+fn find_in_files(scratch: &mut Scratch, process: &Process, address: u64) -> bool {
+    let (cache, version) = (&mut scratch.cache, scratch.header.version);
+    match rules::cached(cache, version, address) {
+        Some(rule) => {
+            cache.found = rule.expand(&HOST);
+            true
+        }
+        None => rules::find(cache, process, version, address),
+    }
+}
+
+#[inline(never)]
+fn visit_found(scratch: &mut Scratch) -> Flow {
+    let (mut trail, cache) = Trail::of(scratch);
+    trail.visit(&cache.found)
 }
 
 struct Trail<'a> {

@@ -62,7 +62,7 @@ impl<T: ThreadReader> Site<'_, T> {
     }
 
     /// Takes the frame at FP for this one, if that is a whole interpreted frame.
-    #[inline(never)]
+    #[inline(always)]
     pub fn interpreted(&mut self, reading: &mut Reading, memory: &mut impl Memory) -> bool {
         let fp = self.register(HOST.fp);
         let Some(method) = self.thread.read_ahead(fp.wrapping_sub(METHOD_SLOT)) else {
