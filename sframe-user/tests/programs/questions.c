@@ -79,7 +79,7 @@ static void *descend_often(void *unused) {
 }
 
 /* 300 calls return, 30 are left by a jump, and 2 stay open. */
-static void tangled(void) {
+FRAME static void tangled(void) {
     puts("ready");
     fflush(stdout);
     getchar();

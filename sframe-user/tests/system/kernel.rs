@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use crate::support::{MAIN, Process, Recorder, SFRAME, SPIN_MS, Scratch, command, program, record};
+use crate::support::{MAIN, Process, Recorder, SFRAME, SPIN_MS, command, program, record};
 
 #[test]
 fn kernel_frames_continue_the_user_stack() {
@@ -32,7 +32,7 @@ fn every_program_takes_under_a_quarter_of_the_verifiers_limit() {
     const LIMIT: u32 = 1_000_000;
     let runs = [
         "record --wall --wakers",
-        "trace tracepoint:sched:sched_process_exit syscall:exit_group uprobe:./calls:target",
+        "trace tracepoint:sched:sched_process_exit syscall:close uprobe:./calls:target",
     ];
     let runs = runs.map(|run| format!("{SFRAME} {run} -v -o out.folded -- true 2>&1"));
     let log = crate::tracing::scratch().run(&runs.join("\n"));

@@ -76,7 +76,7 @@ mod host {
         target.wait_for_line("inside");
         trace.assert_exits_with(0);
         let inside = functions(&serde_json::from_str(&trace.stdout()).unwrap());
-        assert!(inside.starts_with("main;descend;descend;"), "{inside}");
+        assert!(inside.starts_with("main;tangled;descend;descend;fflush;"), "{inside}");
 
         latency.signal(Signal::INT);
         latency.assert_exits_with(0);

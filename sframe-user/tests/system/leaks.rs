@@ -113,8 +113,8 @@ mod host {
     #[test]
     fn a_full_table_is_reported_and_invents_nothing() {
         let said = scratch_with(&["leaky"])
-            .run("./sframe leaks --memory-limit 64M -- ./leaky hoard 70000 2>&1 </dev/null");
-        assert!(said.contains(" in 65,536 blocks") || said.contains(" in 65536 blocks"), "{said}");
+            .run("./sframe leaks --memory-limit 128M -- ./leaky hoard 140000 2>&1 </dev/null");
+        assert!(said.contains(" in 131,072 blocks"), "{said}");
         assert!(said.contains("--memory-limit"), "{said}");
     }
 }

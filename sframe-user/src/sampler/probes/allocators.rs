@@ -147,8 +147,10 @@ fn sites(program: &Program) -> Result<Vec<Site>> {
             timing::ends(program, start).with_context(|| format!("cannot see {symbol} return"))?;
         // `calloc` can end in `memset`, and `realloc` in `memcpy`, which return their first argument.
         let is_copy = |target| {
+            let symbol = || Some(String::from_utf8_lossy(program.symbols.starting_at(target)?));
             program
                 .stub_at(target)
+                .or_else(symbol)
                 .is_some_and(|it| ["", "memset", "memcpy", "memmove"].contains(&&*it))
         };
         copies.extend(

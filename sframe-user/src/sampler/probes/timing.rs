@@ -28,7 +28,7 @@ pub fn ends(program: &Program, start: u64) -> Result<Ends> {
             }
             None => target,
         };
-        Some((target, program.function_at(target)?))
+        Some((target, program.function_at(target).or_else(|| program.tables.run_from(target))?))
     })
 }
 

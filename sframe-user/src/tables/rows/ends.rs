@@ -12,7 +12,7 @@ use super::{
 };
 
 // These bound the work for one function.
-const MAX_PARTS: usize = 256;
+const MAX_PARTS: usize = 1024;
 const MAX_PART_BYTES: u64 = 4 << 20;
 
 /// Where a function, and those that it jumps to, give up control.
@@ -47,10 +47,7 @@ impl Tables {
             };
             ends.jumps_to_start |= jump.is_some() && target == start;
             if !parts.iter().any(|part| has(target, part)) {
-                ensure!(
-                    parts.len() < MAX_PARTS,
-                    "it jumps to more than {MAX_PARTS} other functions"
-                );
+                ensure!(parts.len() < MAX_PARTS, "it jumps to more than {MAX_PARTS} other places");
                 let instructions = self.instructions(&bounds).with_context(|| {
                     format!("the code at {:#x} has data or unknown instructions", bounds.start)
                 })?;
@@ -76,6 +73,22 @@ impl Tables {
             );
         }
         Ok(ends)
+    }
+
+    /// For code that has neither a table nor a symbol, as in a stripped musl: the instructions that
+    /// follow one another from a jump's target.
+    pub fn run_from(&self, start: u64) -> Option<Range<u64>> {
+        let (mut reader, mut end) = (Reader::new(&self.binary, HOST), start);
+        while end - start < MAX_PART_BYTES {
+            let instruction = reader.at(end)?;
+            end = end.checked_add(instruction.length.into())?;
+            if let Flow::Jump(_) | Flow::IndirectJump | Flow::Return(_) | Flow::Trap =
+                instruction.flow
+            {
+                return Some(start..end);
+            }
+        }
+        None
     }
 
     /// `None` unless all of it is instructions.
