@@ -33,7 +33,7 @@ pub fn summarise(written: &[&Path], stats: &Stats, profile: Option<&Profile>) {
     };
     if stats.samples == 0 {
         say(&format!(
-            "{lead} no samples: nothing in scope did what is sampled. For a brief run on a CPU, raise -F."
+            "{lead} no samples: nothing in scope did what is sampled. To record a brief run on a CPU, raise -F."
         ));
     } else {
         let named = unnamed.iter().filter(|(_, whole)| *whole > 0).map(|(code, whole)| {

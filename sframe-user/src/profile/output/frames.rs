@@ -60,7 +60,7 @@ pub fn write<'a>(
             (Some(file), Some(line)) => {
                 writeln!(out, "  {file}:{line}{}", if frame.inlined { " (inlined)" } else { "" })?
             }
-            _ if frame.kernel => writeln!(out)?,
+            _ if frame.kernel || frame.module.is_empty() => writeln!(out)?,
             _ => writeln!(out, "  ({})", frame.module)?,
         }
     }
