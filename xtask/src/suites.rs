@@ -75,6 +75,7 @@ pub const JITS: &[&str] = &["java::", "javascript::"];
 pub const JITS_IN_GUESTS: &[&str] = &["java::own::", "javascript::own::"];
 
 const NEED_CONDA: &[&str] = &[
+    "host::serve::page::firefox::",
     "java::versions::",
     "javascript::versions::",
     "host::python::versions::",

@@ -52,6 +52,7 @@ pub fn bench(args: &[OsString]) -> Result<()> {
         Some("completeness") => {
             &[setup::TESTS, setup::HOST_TESTS, setup::REAL_PROGRAMS, setup::PYTHON_PROGRAMS][..]
         }
+        Some("report") => &[setup::TESTS],
         Some("python") => &[setup::PYTHON_PROGRAMS],
         Some("jits") => &[setup::TESTS, setup::HOST_TESTS, setup::REAL_PROGRAMS, setup::JIT_PEERS],
         _ => &[],
@@ -72,6 +73,13 @@ pub fn lint() -> Result<()> {
     let mut flake8 = shell::step("flake8");
     flake8.current_dir(paths::workspace()).arg("--max-line-length=100");
     flake8.args(["sframe-user/tests/programs", "sframe-user/benches"]).run()?;
+    let modules = setup::web::checkers()?;
+    for (checker, arguments) in
+        [("eslint", ["sframe-user", "--max-warnings=0"]), ("tsc", ["--project", "jsconfig.json"])]
+    {
+        let mut checker = shell::step(modules.join(".bin").join(checker));
+        checker.current_dir(paths::workspace()).env("NODE_PATH", &modules).args(arguments).run()?;
+    }
     environment
         .cargo()
         .args(["clippy", "--workspace", "--all-targets", "--all-features"])

@@ -11,6 +11,7 @@ mod lightswitch;
 mod meter;
 mod process;
 mod python;
+mod queries;
 mod real;
 mod recording;
 mod report;
@@ -57,6 +58,11 @@ enum Measurement {
     /// What `--if` saves, and the memory of `leaks`
     Tracing {
         #[arg(long, default_value = "5", value_parser = clap::value_parser!(u32).range(1..))]
+        rounds: u32,
+    },
+    /// The time and memory of `sframe report`, beside pprof
+    Report {
+        #[arg(long, default_value = "3", value_parser = clap::value_parser!(u32).range(1..))]
         rounds: u32,
     },
     /// Memory and file descriptors over many brief processes, and with many live ones
@@ -149,6 +155,7 @@ fn main() -> Result<()> {
         Some(Measurement::Python { rounds }) => python::run(rounds),
         Some(Measurement::Jits { rounds }) => jits::run(rounds),
         Some(Measurement::Tracing { rounds }) => tracing::run(rounds),
+        Some(Measurement::Report { rounds }) => queries::run(rounds),
         Some(Measurement::Churn) => churn::run(),
         Some(Measurement::Agent { minutes }) => agent::run(minutes),
     }

@@ -3,16 +3,20 @@
 
 #[cfg(feature = "agent")]
 mod agent;
+mod annotate;
 mod check;
 mod crashes;
+mod debuginfod;
 mod doctor;
 mod dump;
+mod filter;
 mod frames;
 mod habits;
 mod latency;
 mod leaks;
 mod limit;
 mod progress;
+mod reading;
 mod record;
 mod report;
 mod run;
@@ -63,6 +67,7 @@ enum Command {
     #[cfg(feature = "agent")]
     Agent(Box<agent::Arguments>),
     Report(report::Arguments),
+    Annotate(annotate::Arguments),
     Trace(trace::Arguments),
     Latency(latency::Arguments),
     Leaks(leaks::Arguments),
@@ -116,8 +121,9 @@ fn task(matches: &clap::ArgMatches) -> anyhow::Result<Task> {
         Command::Leaks(arguments) => on_runtime(leaks::run(arguments)),
         Command::Report(arguments) => {
             let options = arguments.try_into()?;
-            on_files(move || report::run(&options))
+            on_files(move || report::run(options))
         }
+        Command::Annotate(arguments) => on_files(|| annotate::run(arguments)),
         Command::Stack(arguments) => Box::new(|| stack::run(arguments)),
         Command::Doctor(arguments) => Box::new(|| doctor::run(arguments)),
         Command::Completions { shell } => Box::new(move || print_completions(shell)),

@@ -10,6 +10,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::{
+    debuginfod::DebuginfodArguments,
     frames::FramesArgument,
     limit::MemoryLimit,
     progress::{self, Progress},
@@ -48,12 +49,8 @@ pub struct RunArguments {
     /// Kernel memory for unwind tables [default: 8M, or 32M with -a or --cgroup]
     #[arg(long, value_name = "SIZE", value_parser = values::table_bytes)]
     table_memory: Option<u32>,
-    /// Fetch missing debug files from this server, or from those in DEBUGINFOD_URLS
-    #[arg(long, value_name = "URL", require_equals = true)]
-    debuginfod: Option<Option<String>>,
-    /// The time allowed for one debug file. All together get four times as much
-    #[arg(long, value_name = "DURATION", default_value = "30s", requires = "debuginfod", value_parser = values::duration)]
-    debuginfod_timeout: Duration,
+    #[command(flatten)]
+    debuginfod: DebuginfodArguments,
     /// Run even on a kernel version that is known to deadlock
     #[arg(long)]
     force: bool,
@@ -72,10 +69,7 @@ impl RunArguments {
             stats: self.stats,
             force: self.force,
             frames: self.shown.frames,
-            debuginfod: self.debuginfod.map(|url| {
-                url.unwrap_or_else(|| std::env::var("DEBUGINFOD_URLS").unwrap_or_default())
-            }),
-            debuginfod_timeout: self.debuginfod_timeout,
+            debuginfod: self.debuginfod,
             table_bytes: self.table_memory,
             memory_limit: MemoryLimit(self.memory_limit),
         }
@@ -92,8 +86,7 @@ pub struct Options {
     pub force: bool,
     pub frames: Frames,
     /// URLs, separated by spaces.
-    pub debuginfod: Option<String>,
-    pub debuginfod_timeout: Duration,
+    pub debuginfod: DebuginfodArguments,
 }
 
 /// A run whose input has been checked.
@@ -122,8 +115,7 @@ impl<'a> Run<'a> {
             intake.keep_timeline();
         }
         recorder.measure(measure);
-        let start = |servers| Debuginfod::start(servers, options.debuginfod_timeout);
-        let debuginfod = options.debuginfod.as_deref().map(start).transpose()?;
+        let debuginfod = options.debuginfod.start()?;
         debuginfod.iter().for_each(|debuginfod| recorder.ask(debuginfod.clone()));
         Ok((Self { settings, debuginfod, options, outputs, stats_file, session, recorder }, intake))
     }

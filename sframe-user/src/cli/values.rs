@@ -63,7 +63,7 @@ pub fn size_of_at_least(least: u64) -> impl Fn(&str) -> Result<u64, String> + Cl
     }
 }
 
-pub fn label(text: &str) -> Result<(String, String), &'static str> {
+fn label(text: &str) -> Result<(String, String), &'static str> {
     let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
     let (key, value) = pair.ok_or("give a label and its value, such as service=api")?;
     Ok((key.to_owned(), value.to_owned()))
@@ -84,7 +84,7 @@ pub fn output() -> impl TypedValueParser<Value = (PathBuf, Format)> {
 pub fn output_of_totals() -> impl TypedValueParser<Value = (PathBuf, Format)> {
     output().try_map(|(path, format)| match format {
         Format::Timeline => {
-            Err("only `record`, `trace` and `latency` write timelines: use .pb.gz, .folded or .svg")
+            Err("only `record`, `trace` and `latency` write timelines: use .pb.gz, .folded, .svg or .html")
         }
         _ => Ok((path, format)),
     })

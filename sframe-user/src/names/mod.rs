@@ -6,6 +6,8 @@ mod dwarf;
 mod go;
 mod image;
 mod kernel;
+#[cfg(feature = "cli")]
+mod late;
 mod memo;
 mod name;
 mod reader;
@@ -34,6 +36,8 @@ use memo::Memo;
 
 pub use self::name::{Detail, Name};
 pub use debuginfod::Debuginfod;
+#[cfg(feature = "cli")]
+pub use late::Shelf;
 
 /// Under a memory limit, what a file has told is dropped after this long without a question. A file
 /// that found no room gets another try as often.

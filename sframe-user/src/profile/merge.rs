@@ -52,6 +52,12 @@ impl Merger {
         }
     }
 
+    /// A copy that has only what its samples refer to, and each of them once.
+    pub fn compact(profile: &Profile) -> Result<Profile> {
+        let mut merger = Self::like(profile);
+        merger.add(profile).map(|()| merger.finish())
+    }
+
     /// Roughly the memory that it takes.
     pub fn bytes(&self) -> usize {
         self.bytes
@@ -187,6 +193,12 @@ impl Profile {
         let is_alike = self.sample_types[0] == other.sample_types[0]
             && (self.period == other.period || self.shows_time());
         !is_alike && [self, other].iter().all(|it| it.sample_types.contains(&ValueType::cpu()))
+    }
+
+    /// While the first values' magnitudes fit, so does every sum that a writer makes.
+    pub fn check_magnitude(&self) -> Result<()> {
+        let mut values = self.samples.iter().map(|sample| sample.values[0].checked_abs());
+        values.try_fold(0_i64, |sum, it| sum.checked_add(it?)).map(drop).context(TOO_MUCH)
     }
 
     pub fn check_comparable(&self, other: &Self) -> Result<()> {

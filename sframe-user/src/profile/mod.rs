@@ -1,6 +1,5 @@
 //! Stacks and files go in. Profiles come out: samples with names, added up, in any of the formats.
 
-mod filter;
 pub mod input;
 mod intake;
 mod kind;
@@ -8,20 +7,26 @@ mod kind;
 mod latency;
 #[cfg(feature = "cli")]
 mod ledger;
+#[cfg(feature = "cli")]
+mod listing;
 mod mappings;
 mod measure;
 mod merge;
 mod model;
 pub mod output;
+#[cfg(feature = "cli")]
+pub mod query;
 mod recorder;
+#[cfg(feature = "cli")]
+mod renamer;
 mod room;
 mod slicer;
 #[cfg(test)]
 pub mod tests;
 mod totals;
+mod values;
 mod waits;
 
-pub use filter::LabelFilter;
 pub use intake::{Intake, Span};
 pub use kind::Kind;
 pub use measure::Measure;
@@ -33,9 +38,12 @@ pub use model::{
 pub use recorder::{Recorder, Timing};
 pub use room::{Lease, Room};
 pub use slicer::{Rhythm, Slice, Slicer};
-pub use totals::{Calls, Ranking, Total};
+pub use totals::Ranking;
 #[cfg(feature = "cli")]
 pub use {
     latency::Latency,
     ledger::{Ledger, Unknowns},
+    listing::Listing,
+    query::Total,
+    renamer::Renamer,
 };

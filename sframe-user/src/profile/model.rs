@@ -1,10 +1,13 @@
 //! The symbolized profile from which every format is written.
 
 use std::{
+    borrow::Cow,
     ops::Range,
     sync::Arc,
     time::{Duration, SystemTime},
 };
+
+use foldhash::{HashMap, HashSet};
 
 use super::Kind;
 use crate::sys::file::FileOffset;
@@ -148,6 +151,23 @@ impl Profile {
         Some(&self.functions[line.function as usize].name)
     }
 
+    /// Samples share their labels, and this has each such set once.
+    pub fn label_sets(&self) -> impl Iterator<Item = &Arc<[Label]>> {
+        let mut seen = HashSet::default();
+        self.samples.iter().map(|it| &it.labels).filter(move |it| seen.insert(Arc::as_ptr(it)))
+    }
+
+    pub fn relabel(&mut self, change: impl Fn(&[Label]) -> Arc<[Label]>) {
+        // An entry keeps the old labels, so that no others get their address.
+        let mut known = HashMap::default();
+        for Sample { labels, .. } in &mut self.samples {
+            let entry = known
+                .entry(Arc::as_ptr(labels))
+                .or_insert_with(|| (change(labels), Arc::clone(labels)));
+            *labels = Arc::clone(&entry.0);
+        }
+    }
+
     pub fn shows_time(&self) -> bool {
         self.sample_types[0].unit == "nanoseconds"
     }
@@ -218,6 +238,15 @@ pub struct Label {
 pub enum LabelValue {
     Text(String),
     Number(i64),
+}
+
+impl LabelValue {
+    pub fn text(&self) -> Cow<'_, str> {
+        match self {
+            Self::Text(text) => text.into(),
+            Self::Number(number) => number.to_string().into(),
+        }
+    }
 }
 
 #[derive(PartialEq, Eq, Hash)]

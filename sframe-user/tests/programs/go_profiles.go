@@ -2,6 +2,7 @@
 package main
 
 import (
+	"context"
 	"os"
 	"runtime"
 	"runtime/pprof"
@@ -9,6 +10,7 @@ import (
 	"syscall"
 )
 
+var sink int
 var kept = make([][]byte, 0, 400)
 
 func create(name string) *os.File {
@@ -40,8 +42,14 @@ func main() {
 		go contend(&lock, &done)
 	}
 	done.Wait()
-	for usage := (syscall.Rusage{}); usage.Utime.Nano()+usage.Stime.Nano() < 300e6; {
-		syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	for turn, phase := range []string{"early", "late"} {
+		pprof.SetGoroutineLabels(pprof.WithLabels(context.Background(), pprof.Labels("phase", phase)))
+		for usage := (syscall.Rusage{}); usage.Utime.Nano()+usage.Stime.Nano() < int64(turn+1)*300e6; {
+			syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+			for i := 0; i < 1000; i++ {
+				sink += i
+			}
+		}
 	}
 	pprof.StopCPUProfile()
 	runtime.GC()

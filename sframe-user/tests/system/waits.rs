@@ -55,7 +55,7 @@ fn sleeps_and_pipe_waits_have_their_length() {
 fn the_holder_of_a_lock_is_named_as_the_waker() {
     let scratch = Scratch::new();
     let folded = scratch.run(&format!(
-        "{SFRAME} record --off-cpu --wakers -o a.folded -o a.pb.gz -o a.svg -- $P/questions starved
+        "{SFRAME} record --off-cpu --wakers -o a.folded -o a.pb.gz -- $P/questions starved
          {SFRAME} report a.pb.gz -o b.folded; cmp a.folded b.folded; cat a.folded"
     ));
     let blames_holder = |line: &&str| {
@@ -65,10 +65,7 @@ fn the_holder_of_a_lock_is_named_as_the_waker() {
     let blamed = folded.lines().filter(blames_holder).collect::<Vec<_>>().join("\n");
     let all = time_in(&folded, ";starve;");
     assert!(all > 0.0 && time_in(&blamed, ";starve;") >= 0.9 * all, "{folded}");
-
     assert!(time_in(&folded, "[wait: condition]") > 0.0 && !folded.contains("schedule_[k]"));
-    let graph = fs::read_to_string(scratch.path("a.svg")).unwrap();
-    assert!(graph.contains("starve") && !graph.contains("idler"), "{folded}");
 }
 
 /// Returns once all but the spinner are blocked for good.
@@ -139,9 +136,12 @@ mod host {
     }
 
     #[test]
-    fn a_wait_that_spans_the_whole_run_is_counted() {
+    fn a_wait_that_spans_the_whole_run_is_counted_and_drawn_unless_idle() {
         let (process, scratch) = (stuck(), Scratch::new());
-        let script = format!("exec {SFRAME} record --off-cpu -p {} -o waits.folded", process.pid());
+        let script = format!(
+            "exec {SFRAME} record --off-cpu -p {} -o waits.folded -o waits.svg",
+            process.pid()
+        );
         let launched = Instant::now();
         let sframe = Process::spawn(command(&["sh", "-c", &scratch.script(&script)]));
         sframe.wait_for_line("Sampling");
@@ -156,5 +156,7 @@ mod host {
             (at_least..launched.elapsed().as_micros() as f64).contains(&found),
             "{at_least}:\n{folded}"
         );
+        let graph = fs::read_to_string(scratch.path("waits.svg")).unwrap();
+        assert!(graph.contains("take_both") && !graph.contains("idle_sleeper"), "{folded}");
     }
 }

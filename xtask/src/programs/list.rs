@@ -52,6 +52,7 @@ pub const PROGRAMS: &[Program] = &[
     Program::new("stubs-ibt", "stubs.c")
         .only(Arch::X86_64)
         .flags(&["-fno-builtin", "-Wl,-z,ibtplt"]),
+    Program::new("hot-rust", "hot.rs").flags(&["-g"]).host_only(),
     Program::new("inlines", "inlines.c").flags(&["-g"]),
     Program::new("jit-fp", "jit.c").flags(&["-fno-omit-frame-pointer"]),
     Program::new("jit", "jit.c"),

@@ -13,6 +13,7 @@ mod pprof;
 mod prometheus;
 pub mod python;
 mod rust;
+pub mod web;
 
 use std::ffi::OsString;
 use std::process::Command;
@@ -35,6 +36,7 @@ pub const LINT: &[Tool] = &[
     Tool::Rustup { subcommand: "fmt", component: "rustfmt" },
     Tool::Rustup { subcommand: "clippy", component: "clippy" },
     Tool::Debian { program: "flake8", package: "flake8" },
+    Tool::Debian { program: "npm", package: "npm" },
 ];
 
 pub const TESTS: &[Tool] = &[
@@ -142,6 +144,8 @@ pub const SERVERS: &[Tool] = &[
     Tool::Special(prometheus::ensure),
     Tool::Debian { program: "/usr/bin/pip3", package: "python3-pip" },
     Tool::Debian { program: "chromedriver", package: "chromium-driver" },
+    Tool::Debian { program: "firefox-esr", package: "firefox-esr" },
+    Tool::Conda(web::geckodriver),
 ];
 
 /// For making guests. QEMU, the kernels and the cross compiler have routes of their own.

@@ -7,7 +7,7 @@ use axum::{
     extract::{Request, State},
     http::{HeaderMap, StatusCode, header, uri::Authority},
     middleware::Next,
-    response::{IntoResponse, Response},
+    response::{Html, IntoResponse, Response},
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
 use subtle::ConstantTimeEq;
@@ -82,14 +82,26 @@ async fn is_trusted(peer: Option<Peer>) -> bool {
     owner.is_some() && trusted.contains(&owner)
 }
 
+/// A browser that is challenged asks again without a word, so it first gets a page that says why.
+fn ask_for_token(request: &Request) -> Response {
+    const WRONG: &str = "<!doctype html><title>sframe</title><p>That token is wrong. The password \
+        is the content of the agent's --listen-token-file. <a href=\"?again\">Try again</a>";
+    let challenge = [(header::WWW_AUTHENTICATE, r#"Basic realm="sframe""#)];
+    let accepted =
+        request.headers().get(header::ACCEPT).map(|it| it.as_bytes()).unwrap_or_default();
+    let is_page = accepted.starts_with(b"text/html") && request.uri().query().is_none();
+    let advice = match offered_token(request.headers()) {
+        Some(_) if is_page => return (StatusCode::UNAUTHORIZED, Html(WRONG)).into_response(),
+        Some(_) => "that token is wrong: give the content of the agent's --listen-token-file\n",
+        None => "give the agent's token, as a bearer token or as any user's password\n",
+    };
+    (StatusCode::UNAUTHORIZED, challenge, advice).into_response()
+}
+
 pub async fn guard(State(access): State<Access>, request: Request, next: Next) -> Response {
     let peer = request.extensions().get().copied();
     match access {
-        Access::Token(token) if !token.is_in(request.headers()) => {
-            let challenge = [(header::WWW_AUTHENTICATE, r#"Basic realm="sframe""#)];
-            let advice = "give the agent's token, as a bearer token or as any user's password\n";
-            (StatusCode::UNAUTHORIZED, challenge, advice).into_response()
-        }
+        Access::Token(token) if !token.is_in(request.headers()) => ask_for_token(&request),
         Access::Local if !names_this_machine(request.headers()) => {
             let advice = "without a token, the agent answers only as localhost or an IP address\n";
             (StatusCode::FORBIDDEN, advice).into_response()

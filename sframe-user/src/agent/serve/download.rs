@@ -6,8 +6,9 @@ use anyhow::Result;
 
 use super::selection::{Reader, Selection};
 use crate::profile::{
-    Label, LabelFilter, Merger, Profile,
+    Label, Merger, Profile,
     output::{self, Format},
+    query::Kept,
 };
 
 pub struct File {
@@ -18,10 +19,9 @@ pub struct File {
 
 /// `None` if the range has no interval.
 pub fn encode(selection: &Selection, mut reader: Reader, max_bytes: usize) -> Result<Option<File>> {
-    let mut filter = LabelFilter::new(&selection.wanted);
     let no_labels: Arc<[Label]> = Arc::new([]);
     let profiles = reader.by_ref().map(|mut profile| {
-        filter.apply(&mut profile);
+        selection.filter.apply(&mut profile, &mut Kept::default());
         profile.samples.iter_mut().for_each(|sample| sample.labels = Arc::clone(&no_labels));
         profile
     });

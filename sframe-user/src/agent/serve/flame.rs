@@ -5,7 +5,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
 use crate::{
-    profile::{self, Profile, Sample, label},
+    profile::{Profile, label, output::html, query::function_name},
     sys::text::printable,
 };
 
@@ -17,16 +17,8 @@ const MAX_SENT_NAME_BYTES: usize = 512 << 10;
 /// The parent of the processes.
 const ROOT: i32 = -1;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Kind {
-    Process,
-    User,
-    Kernel,
-    Script,
-    /// Stands for no code, such as `[incomplete: REASON]`.
-    Note,
-}
+/// A frame's class on the page.
+type Kind = &'static str;
 
 #[derive(Clone, Copy, Default)]
 struct Weight {
@@ -51,11 +43,6 @@ pub struct Flame {
     is_pruned: bool,
 }
 
-/// A stored sample's last value is its CPU time.
-pub fn nanoseconds(sample: &Sample) -> u64 {
-    sample.values.last().map_or(0, |&value| value.try_into().unwrap_or(0))
-}
-
 impl Tree {
     pub fn add(&mut self, profile: &Profile, max_bytes: usize) {
         // Our name for each of its functions, in each kind of code.
@@ -63,24 +50,18 @@ impl Tree {
         let mut stack = Vec::new();
         for sample in &profile.samples {
             let process = sample.text_label(label::PROCESS).unwrap_or("[unknown]");
-            stack.push(self.name(process, Kind::Process));
-            for location in sample.locations.iter().rev().map(|&at| &profile.locations[at as usize])
-            {
-                let code = profile.kind_of(location);
-                let kind = match code {
-                    _ if location.mapping.is_none() => Kind::Note,
-                    profile::Kind::Native => Kind::User,
-                    profile::Kind::Kernel => Kind::Kernel,
-                    profile::Kind::Script(_) => Kind::Script,
-                };
+            stack.push(self.name(process, "process"));
+            for &at in sample.locations.iter().rev() {
+                let location = &profile.locations[at as usize];
+                let (code, kind) = (profile.kind_of(location), html::colour(profile, at));
                 for function in location.lines.iter().rev().map(|line| line.function) {
-                    let title = || profile.functions[function as usize].title(code);
+                    let title = || function_name(&profile.functions[function as usize], code);
                     let name =
                         known.entry((function, code)).or_insert_with(|| self.name(&title(), kind));
                     stack.push(*name);
                 }
             }
-            self.add_stack(stack.drain(..), nanoseconds(sample));
+            self.add_stack(stack.drain(..), sample.weight());
             while self.bytes() > max_bytes {
                 self.keep_heaviest(self.nodes.len() / 2);
                 known.clear();
@@ -142,7 +123,7 @@ impl Tree {
             if rank(at, weight) < first_dropped {
                 let parent = if parent == ROOT { ROOT } else { moved_to[parent as usize] };
                 let (text, kind) = &old.names[name as usize];
-                let name = self.name(text, *kind);
+                let name = self.name(text, kind);
                 moved_to[at] = self.nodes.insert_full((parent, name), *weight).0 as i32;
             }
         }
@@ -152,7 +133,7 @@ impl Tree {
 #[cfg(test)]
 pub mod tests {
     use super::*;
-    use crate::profile::{Function, Line, Location, ValueType};
+    use crate::profile::{Function, Line, Location, Sample, ValueType};
 
     /// From stacks, root first, and their weights.
     pub fn profile(stacks: &[(&[&str], i64)]) -> Profile {

@@ -5,8 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use super::flame::nanoseconds;
-use crate::profile::{LabelValue, Profile, Sample};
+use crate::profile::{LabelValue, Profile, query::Condition};
 
 const MAX_KEYS: usize = 64;
 /// A key keeps this many of its heaviest values, and up to twice as many while counting.
@@ -15,19 +14,19 @@ const MAX_VALUES: usize = 200;
 type Values = IndexMap<String, u64, RandomState>;
 
 pub struct Tally<'a> {
-    wanted: &'a [(String, String)],
+    wanted: &'a [Condition],
     keys: BTreeMap<String, Values>,
 }
 
 impl<'a> Tally<'a> {
-    pub fn new(wanted: &'a [(String, String)]) -> Self {
+    pub fn new(wanted: &'a [Condition]) -> Self {
         Self { wanted, keys: BTreeMap::new() }
     }
 
     /// A key's own filter does not hide its other values, so that they can be added to it.
     pub fn add(&mut self, profile: &Profile) {
         for sample in &profile.samples {
-            let mut failed = self.failed_keys(sample);
+            let mut failed = Condition::failures(self.wanted, &sample.labels);
             let only_key = failed.next();
             if failed.any(|key| Some(key) != only_key) {
                 continue;
@@ -35,7 +34,7 @@ impl<'a> Tally<'a> {
             for label in sample.labels.iter().filter(|it| only_key.is_none_or(|key| it.key == key))
             {
                 if let LabelValue::Text(value) = &label.value {
-                    self.count(&label.key, value, nanoseconds(sample));
+                    self.count(&label.key, value, sample.weight());
                 }
             }
         }
@@ -48,14 +47,6 @@ impl<'a> Tally<'a> {
             (key, values.into_iter().collect())
         };
         self.keys.into_iter().map(list).collect()
-    }
-
-    fn failed_keys<'s>(&self, sample: &'s Sample) -> impl Iterator<Item = &'a str> + use<'a, 's> {
-        let wanted = self.wanted;
-        wanted.iter().map(|(key, _)| key.as_str()).filter(move |&key| {
-            let value = sample.text_label(key);
-            !wanted.iter().any(|it| it.0 == key && Some(&*it.1) == value)
-        })
     }
 
     fn count(&mut self, key: &str, value: &str, weight: u64) {

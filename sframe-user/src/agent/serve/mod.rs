@@ -9,6 +9,7 @@ mod metrics;
 mod peer;
 mod routes;
 mod selection;
+mod tables;
 mod view;
 
 use std::net::{SocketAddr, TcpListener};

@@ -24,8 +24,8 @@ use super::{
 };
 use crate::{
     profile::{
-        LabelFilter,
-        output::{self, Format},
+        output::{self, Format, html},
+        query::Kept,
     },
     sys::{memory, text::printable},
 };
@@ -35,19 +35,6 @@ pub const MAX_CAPTURE: Duration = Duration::from_secs(300);
 const DEFAULT_CAPTURE: Duration = Duration::from_secs(30);
 /// Of captures, and of queries: from the request until the answer's last byte is sent.
 const MAX_IN_FLIGHT: usize = 4;
-
-const HTML: &str = "text/html; charset=utf-8";
-const SCRIPT: &str = "text/javascript; charset=utf-8";
-const PAGE: [(&str, &str, &str); 8] = [
-    ("/", HTML, include_str!("page/index.html")),
-    ("/icon.svg", "image/svg+xml", include_str!("page/icon.svg")),
-    ("/page.css", "text/css; charset=utf-8", include_str!("page/page.css")),
-    ("/page.js", SCRIPT, include_str!("page/page.js")),
-    ("/common.js", SCRIPT, include_str!("page/common.js")),
-    ("/flame.js", SCRIPT, include_str!("page/flame.js")),
-    ("/labels.js", SCRIPT, include_str!("page/labels.js")),
-    ("/timeline.js", SCRIPT, include_str!("page/timeline.js")),
-];
 
 /// Trusted Types make the browser refuse every way of turning a string into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -68,8 +55,16 @@ pub fn router(sources: Gauges, access: Access) -> Router {
     let places = || Arc::new(Semaphore::new(MAX_IN_FLIGHT));
     let shared = Shared { sources, captures: places(), queries: places(), turn: Arc::default() };
     let mut router = Router::new();
-    for (path, kind, text) in PAGE {
-        router = router.route(path, get(async move || ([(header::CONTENT_TYPE, kind)], text)));
+    let files = [("", html::PAGE), ("page.css", html::STYLE)].into_iter().chain(html::SCRIPTS);
+    for (name, text) in files.chain(html::FOR_SERVER) {
+        let kind = match name.rsplit('.').next() {
+            Some("js") => "text/javascript; charset=utf-8",
+            Some("css") => "text/css; charset=utf-8",
+            Some("svg") => "image/svg+xml",
+            _ => "text/html; charset=utf-8",
+        };
+        router = router
+            .route(&format!("/{name}"), get(async move || ([(header::CONTENT_TYPE, kind)], text)));
     }
     router
         .route("/api/view", get(stored_view))
@@ -113,19 +108,17 @@ async fn capture(
     State(shared): State<Arc<Shared>>,
     Query(parameters): Parameters,
 ) -> Result<Response, Refusal> {
-    let (mut duration, mut wanted) = (DEFAULT_CAPTURE, Vec::new());
-    for (name, value) in &parameters {
-        match &**name {
-            "seconds" => duration = seconds(value).map_err(Refusal::bad_request)?,
-            "where" => wanted.push(selection::condition(value).map_err(Refusal::bad_request)?),
-            // Scrapers add parameters that are meant for Go's runtime.
-            _ => {}
-        }
-    }
+    // Scrapers add other parameters, which are meant for Go's runtime.
+    let duration = parameters
+        .iter()
+        .rfind(|it| it.0 == "seconds")
+        .map_or(Ok(DEFAULT_CAPTURE), |it| seconds(&it.1));
+    let duration = duration.map_err(Refusal::bad_request)?;
+    let filter = selection::filter(&parameters).map_err(Refusal::bad_request)?;
     let place = take_place(&shared.captures, "captures")?;
     let mut profile = shared.sources.agent.capture(duration).await?;
     let file = shared.work(move |_| {
-        LabelFilter::new(&wanted).apply(&mut profile);
+        filter.apply(&mut profile, &mut Kept::default());
         output::encode(&profile, Format::Pprof)
     });
     Ok(attachment("profile.pb.gz", file.await?, place))
@@ -168,7 +161,7 @@ impl Shared {
         // A sum takes about four times its size while it grows and is encoded.
         let max_bytes = (self.sources.agent.status().memory_limit / 32).min(16 << 20) as usize;
         let answer = self.work(move |is_abandoned| {
-            answer(&selection, Reader::new(&store, &selection, is_abandoned), max_bytes)
+            answer(&selection, Reader::new(&store, &selection.range, is_abandoned), max_bytes)
         });
         Ok((answer.await?, place))
     }

@@ -1,17 +1,20 @@
 //! Which stored samples a query wants, and reading a bounded share of them.
 
 use std::{
+    cmp::Reverse,
+    ops::Range,
     time::{Duration, SystemTime},
     vec,
 };
 
 use crate::{
     agent::store::{self, Entry, Store},
-    profile::Profile,
+    profile::{Profile, query::Filter},
 };
 
 const DEFAULT_RANGE: Duration = Duration::from_secs(15 * 60);
 const MAX_CONDITIONS: usize = 100;
+const MAX_PATTERNS: usize = 4;
 /// These two bound a query's CPU time.
 const MAX_INTERVALS: usize = 2000;
 const MAX_FILE_BYTES: u64 = 8 << 20;
@@ -19,51 +22,89 @@ const MAX_FILE_BYTES: u64 = 8 << 20;
 const GOLDEN_STEP: u64 = 0x9e37_79b9_7f4a_7c15;
 
 pub struct Selection {
-    pub since: SystemTime,
-    pub until: SystemTime,
-    pub wanted: Vec<(String, String)>,
+    pub range: Range<SystemTime>,
+    pub filter: Filter,
+    /// The label to add up by.
+    pub by: Option<String>,
+    pub base: Option<Range<SystemTime>>,
+    pub normalize: bool,
 }
 
 impl Selection {
     pub fn parse(parameters: &[(String, String)]) -> Result<Self, String> {
-        let (mut since, mut until, mut wanted) = (None, "now", Vec::new());
-        for (name, value) in parameters {
-            match &**name {
-                "since" => {
-                    let time = store::parse_time(value);
-                    since = Some(time.map_err(|why| format!("since {value:?}: {why}"))?);
-                }
-                "until" => until = value,
-                "where" => wanted.push(condition(value)?),
-                // pprof adds it to every address when given `-seconds`.
-                "seconds" => {}
-                _ => {
-                    return Err(format!("no parameter {name:?}; there are since, until and where"));
-                }
-            }
+        const NAMES: [&str; 9] = [
+            "since",
+            "until",
+            "where",
+            "focus",
+            "ignore",
+            "by",
+            "base-since",
+            "base-until",
+            "normalize",
+        ];
+        // pprof adds `seconds` to every address when given `-seconds`.
+        if let Some((name, _)) =
+            parameters.iter().find(|(it, _)| !NAMES.contains(&&**it) && it != "seconds")
+        {
+            return Err(format!("no parameter {name:?}; there are {}", NAMES.join(", ")));
         }
-        if wanted.len() > MAX_CONDITIONS {
-            return Err(format!("give at most {MAX_CONDITIONS} conditions"));
-        }
-        let until =
-            store::parse_end(until, since).map_err(|why| format!("until {until:?}: {why}"))?;
-        let since = since.or(until.checked_sub(DEFAULT_RANGE)).unwrap_or(until);
-        if since >= until {
-            let range = store::describe_range(Some(since), Some(until));
-            return Err(format!("the range must start before it ends, but it runs {range}"));
-        }
-        Ok(Self { since, until, wanted })
-    }
-
-    fn overlaps(&self, entry: &Entry) -> bool {
-        entry.start < self.until && entry.end() > self.since
+        let get = |name: &str| Some(parameters.iter().rfind(|it| it.0 == name)?.1.trim());
+        let (base_since, base_until) = (get("base-since"), get("base-until"));
+        Ok(Self {
+            range: range("", get("since"), get("until"))?,
+            filter: filter(parameters)?,
+            by: get("by").map(str::to_owned),
+            base: base_since
+                .or(base_until)
+                .map(|_| range("base-", base_since, base_until))
+                .transpose()?,
+            normalize: get("normalize").is_some(),
+        })
     }
 }
 
-pub fn condition(text: &str) -> Result<(String, String), String> {
-    let (key, value) =
-        text.split_once('=').ok_or("where must be KEY=VALUE, such as service=api")?;
-    Ok((key.to_owned(), value.to_owned()))
+fn range(
+    prefix: &str,
+    since: Option<&str>,
+    until: Option<&str>,
+) -> Result<Range<SystemTime>, String> {
+    let start =
+        |text| store::parse_time(text).map_err(|why| format!("{prefix}since {text:?}: {why}"));
+    let (since, until) = (since.map(start).transpose()?, until.unwrap_or("now"));
+    let until =
+        store::parse_end(until, since).map_err(|why| format!("{prefix}until {until:?}: {why}"))?;
+    let since = since.or(until.checked_sub(DEFAULT_RANGE)).unwrap_or(until);
+    let range = store::describe_range(Some(since), Some(until));
+    match until.duration_since(since) {
+        Ok(length) if length >= Duration::from_millis(1) => Ok(since..until),
+        Ok(_) => {
+            Err(format!("the range is empty: {prefix}since and {prefix}until are the same moment"))
+        }
+        Err(_) => Err(format!("the range must start before it ends, but it runs {range}")),
+    }
+}
+
+/// Leaves other parameters alone.
+pub fn filter(parameters: &[(String, String)]) -> Result<Filter, String> {
+    let mut filter = Filter::default();
+    for (name, value) in parameters {
+        let explain = |why| format!("{name}: {why}");
+        match &**name {
+            "where" => filter.conditions.push(value.parse().map_err(explain)?),
+            "focus" => filter.focus.push(value.parse().map_err(explain)?),
+            "ignore" => filter.ignore.push(value.parse().map_err(explain)?),
+            _ => {}
+        }
+        if filter.conditions.len() > MAX_CONDITIONS
+            || filter.focus.len() + filter.ignore.len() > MAX_PATTERNS
+        {
+            return Err(format!(
+                "give at most {MAX_CONDITIONS} conditions and {MAX_PATTERNS} patterns"
+            ));
+        }
+    }
+    Ok(filter)
 }
 
 /// The intervals of a range, one at a time, until a limit is reached. Wherever it is left off, those
@@ -73,8 +114,8 @@ pub struct Reader<'a> {
     is_abandoned: &'a dyn Fn() -> bool,
     unread: vec::IntoIter<Entry>,
     file_bytes: u64,
-    /// When the store's first interval began, in this range or not.
-    pub oldest: Option<SystemTime>,
+    /// From when to when the store has anything, in this range or not.
+    pub stored: Option<[SystemTime; 2]>,
     pub read: usize,
     pub damaged: usize,
 }
@@ -82,19 +123,41 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     pub fn new(
         store: &'a Store,
-        selection: &Selection,
+        range: &Range<SystemTime>,
         is_abandoned: &'a dyn Fn() -> bool,
     ) -> Self {
         let mut entries = store.entries();
-        let oldest = entries.first().map(|entry| entry.start);
-        entries.retain(|entry| selection.overlaps(entry));
+        let stored =
+            entries.first().zip(entries.last()).map(|(first, last)| [first.start, last.end()]);
+        entries.retain(|entry| entry.start < range.end && entry.end() > range.start);
         spread(&mut entries);
         let unread = entries.into_iter();
-        Self { store, is_abandoned, unread, file_bytes: 0, oldest, read: 0, damaged: 0 }
+        Self { store, is_abandoned, unread, file_bytes: 0, stored, read: 0, damaged: 0 }
     }
 
     pub fn unread(&self) -> usize {
         self.unread.len()
+    }
+
+    pub fn share_read(&self) -> f64 {
+        self.read.max(1) as f64 / (self.read + self.unread()).max(1) as f64
+    }
+
+    /// Another, for the same request.
+    pub fn over(&self, range: &Range<SystemTime>) -> Self {
+        Self::new(self.store, range, self.is_abandoned)
+    }
+
+    /// The store knows that of the intervals that it has written or read. Of the rest, which are from
+    /// before a restart, each query reads one more share: first the largest, since a peak is likely one.
+    pub fn cpu_of_unread(mut self) -> impl Iterator<Item = (Entry, u64)> {
+        let (store, unread) = (self.store, self.unread.as_slice().to_vec());
+        let mut unknown: Vec<_> =
+            unread.iter().filter(|it| store.cpu_time(it).is_none()).copied().collect();
+        unknown.sort_by_key(|entry| Reverse(entry.bytes));
+        (self.unread, self.read, self.damaged, self.file_bytes) = (unknown.into_iter(), 0, 0, 0);
+        self.for_each(drop);
+        unread.into_iter().filter_map(|entry| Some((entry, store.cpu_time(&entry)?)))
     }
 }
 

@@ -57,6 +57,8 @@ struct Index {
     held: BTreeMap<u64, Arc<[u8]>>,
     bookmarks: BTreeMap<String, Bookmark>,
     damaged: BTreeSet<u64>,
+    /// The CPU time of the entries that have been written or read.
+    cpu: BTreeMap<u64, u64>,
     last_id: u64,
     /// Of all entries.
     bytes: u64,
@@ -74,6 +76,7 @@ impl Index {
     fn remove(&mut self, id: u64) -> Option<Entry> {
         let entry = self.entries.remove(&id)?;
         self.bytes -= entry.bytes;
+        self.cpu.remove(&id);
         let held = self.held.remove(&id).inspect(|_| self.held_bytes -= entry.bytes);
         held.is_none().then_some(entry)
     }
@@ -132,6 +135,7 @@ impl Store {
         {
             let mut index = self.index.lock();
             index.insert(entry);
+            index.cpu.insert(entry.id, profile.cpu_time());
             if !matches!(written, Some(Ok(()))) {
                 while index.held_bytes + entry.bytes > self.retention.memory_bytes
                     && let Some((&oldest, _)) = index.held.first_key_value()
@@ -192,7 +196,12 @@ impl Store {
             (None, Some(file)) => file.map_err(Into::into).and_then(input::read_pprof),
             (None, None) => return Ok(None),
         };
-        let profile = profile.map(without_kernel_addresses);
+        let profile = profile.map(without_kernel_addresses).inspect(|profile| {
+            let (cpu, mut index) = (profile.cpu_time(), self.index.lock());
+            if index.entries.contains_key(&entry.id) {
+                index.cpu.insert(entry.id, cpu);
+            }
+        });
         profile.with_context(|| format!("cannot read {}", entry.file_name())).map(Some).inspect_err(
             |error| {
                 if self.index.lock().damaged.insert(entry.id) {
@@ -200,6 +209,11 @@ impl Store {
                 }
             },
         )
+    }
+
+    /// Known once the entry has been written or read.
+    pub fn cpu_time(&self, entry: &Entry) -> Option<u64> {
+        self.index.lock().cpu.get(&entry.id).copied()
     }
 
     /// How many entries have been found damaged.

@@ -83,7 +83,12 @@ fn functions(frame: &mut Frame, view: &mut View, area: Rect) {
 
     let whole = view.profile.total_samples();
     for (index, row) in view.rows.iter().enumerate().skip(view.first_shown).take(view.page) {
-        let line = line(&share(row.own, whole), &share(row.total, whole), &row.process, &row.name);
+        let line = line(
+            &share(row.weight.own, whole),
+            &share(row.weight.total, whole),
+            &row.process,
+            &row.name,
+        );
         lines.push(if index == view.selected { line.reversed() } else { line });
     }
     if view.rows.is_empty() {

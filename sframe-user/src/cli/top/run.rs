@@ -9,6 +9,7 @@ use ratatui::crossterm::event::Event;
 use super::{Request, Screen, View, Window};
 use crate::{
     cli::{
+        filter::FilterArguments,
         frames::FramesArgument,
         limit::MemoryLimit,
         progress,
@@ -20,6 +21,7 @@ use crate::{
     profile::{
         Profile, Slicer,
         output::{self, Destination, Format, table},
+        query::{Filter, Kept},
     },
     sampler::{
         kernel::{Counter, Needs, Settings},
@@ -62,6 +64,8 @@ pub struct Arguments {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
+    filter: FilterArguments,
+    #[command(flatten)]
     shown: FramesArgument,
     #[command(flatten)]
     scope: ScopeArguments,
@@ -91,11 +95,17 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
         Some(live) => live.screen.shield(|| session.launch(target))??,
         None => session.launch(target)?,
     }
+    let filter = Filter::from(arguments.filter);
+    let filtered = |mut profile| {
+        filter.apply(&mut profile, &mut Kept::default());
+        profile
+    };
+    let fresh = || window.take_fresh().map(filtered);
     let mut outcome = Ok(true);
     let tick = || {
         outcome = match &mut live {
-            Some(live) => live.step(&window, &sampler),
-            None => window.take_fresh().map_or(Ok(true), |profile| print_snapshot(&profile)),
+            Some(live) => live.step(fresh, &sampler),
+            None => fresh().map_or(Ok(true), |profile| print_snapshot(&profile)),
         };
         let has_ended = matches!(target, Target::Pids(_)) && sampler.has_no_processes();
         matches!(outcome, Ok(true)) && !has_ended && !window.has_failed() && !sampler.has_failed()
@@ -105,7 +115,7 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
     // While the command's last words can still be caught.
     session.end_command().await;
     let had_screen = live.take().is_some();
-    let printed = print_snapshot(&window.finish()?);
+    let printed = print_snapshot(&filtered(window.finish()?));
     // A terminal that has hung up ends the run, and is no failure.
     if !had_screen || Screen::is_available() {
         outcome.and(printed)?;
@@ -140,7 +150,7 @@ impl Live {
     }
 
     /// Takes the keys and the window, if that has changed. Returns whether to go on.
-    fn step(&mut self, window: &Window, sampler: &Sampler) -> Result<bool> {
+    fn step(&mut self, fresh: impl Fn() -> Option<Profile>, sampler: &Sampler) -> Result<bool> {
         let mut has_changed = false;
         while let Some(event) = self.screen.next_event() {
             has_changed = true;
@@ -157,7 +167,7 @@ impl Live {
             }
         }
         if !self.view.is_paused()
-            && let Some(profile) = window.take_fresh()
+            && let Some(profile) = fresh()
         {
             self.view.show(profile, health(&sampler.stats()));
             has_changed = true;

@@ -4,7 +4,10 @@ use std::cmp::Reverse;
 
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use crate::profile::{Calls, Profile, Ranking, Total, ValueType};
+use crate::profile::{
+    Profile, Ranking, Total, ValueType,
+    query::{Grain, Graph},
+};
 
 const DEFAULT_FILE: &str = "top.pb.gz";
 
@@ -31,6 +34,8 @@ pub(super) enum Mode {
 
 pub struct View {
     pub(super) profile: Profile,
+    /// By process, or else one under an empty name.
+    graphs: Vec<(String, Graph)>,
     /// Counts for the whole run.
     pub(super) health: String,
     pub(super) rows: Vec<Total>,
@@ -53,6 +58,7 @@ impl View {
     pub fn new() -> Self {
         Self {
             profile: Profile::empty(vec![ValueType::new("samples", "count")]),
+            graphs: Vec::new(),
             health: String::new(),
             rows: Vec::new(),
             selected: 0,
@@ -167,17 +173,24 @@ impl View {
     fn rank(&mut self) {
         let is_chosen = self.selected > 0 || self.neighbours.is_some();
         let chosen = self.rows.get(self.selected).filter(|_| is_chosen).cloned();
-        let mut rows = Calls::of(&self.profile).totals(self.by_process);
-        let mut process_weights = foldhash::HashMap::<String, u64>::default();
-        for row in &rows {
-            *process_weights.entry(row.process.clone()).or_default() += row.own;
-        }
+        self.graphs = match self.by_process {
+            true => Graph::by_process(&self.profile),
+            false => {
+                vec![(String::new(), Graph::with_calls().and(&self.profile, Grain::Functions))]
+            }
+        };
+        let rows = self.graphs.iter().flat_map(|(process, graph)| {
+            graph.totals().into_iter().map(|row| Total { process: process.clone(), ..row })
+        });
+        let mut rows: Vec<_> = rows.collect();
+        let process_weights: foldhash::HashMap<_, _> =
+            self.graphs.iter().map(|(process, graph)| (process, graph.total)).collect();
         let filter = self.filter.to_lowercase();
         let matches = |text: &str| text.to_lowercase().contains(&filter);
         rows.retain(|row| matches(&row.name) || matches(&row.process));
         match self.order {
             Order::Own => {}
-            Order::Total => rows.sort_by_key(|row| Reverse(row.total)),
+            Order::Total => rows.sort_by_key(|row| Reverse(row.weight.total)),
             Order::Name => rows.sort_by(|a, b| a.name.cmp(&b.name)),
         }
         rows.sort_by_cached_key(|row| {
@@ -193,9 +206,11 @@ impl View {
     fn select(&mut self, row: usize) {
         self.selected = row.min(self.rows.len().saturating_sub(1));
         if let Some(neighbours) = &mut self.neighbours {
-            *neighbours = self.rows.get(self.selected).map_or_else(Default::default, |row| {
-                Calls::of(&self.profile).neighbours(&row.name, &row.process)
-            });
+            let of_row = |row: &Total| {
+                let (_, graph) = self.graphs.iter().find(|(process, _)| *process == row.process)?;
+                graph.neighbours(&[&row.name]).pop()
+            };
+            *neighbours = self.rows.get(self.selected).and_then(of_row).unwrap_or_default();
         }
     }
 }

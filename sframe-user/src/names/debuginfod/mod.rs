@@ -23,6 +23,10 @@ pub struct Debuginfod {
 pub struct Download(Receiver<Answer>);
 
 impl Download {
+    pub fn wait(self) -> Answer {
+        self.0.recv().ok().flatten()
+    }
+
     pub fn poll(&self) -> Poll<Answer> {
         match self.0.try_recv() {
             Err(TryRecvError::Empty) => Poll::Pending,

@@ -8,7 +8,8 @@ mod pprof;
 
 use std::{
     fs::File,
-    io::Read,
+    io::{self, Read},
+    os::fd::AsFd as _,
     os::unix::ffi::OsStrExt as _,
     path::{Path, PathBuf},
     time::UNIX_EPOCH,
@@ -28,9 +29,13 @@ const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 const EXTENSIONS: [&str; 7] =
     [".pb.gz", ".pprof", ".pb", ".prof", ".folded", ".folded.gz", ".collapsed"];
 
+fn is_pipe(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
 /// The path itself, or the profiles in and below a folder, by name.
 pub fn files(path: &Path) -> Result<Vec<PathBuf>> {
-    if !path.is_dir() {
+    if is_pipe(path) || !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
     let entries = WalkDir::new(path).sort_by_file_name().into_iter();
@@ -50,7 +55,11 @@ pub fn files(path: &Path) -> Result<Vec<PathBuf>> {
 /// The content tells the format. A profile that does not say when it was made gets its file's time.
 pub fn read(path: &Path, options: &Options) -> Result<Profile> {
     let read = || -> Result<Profile> {
-        let file = File::open(path)?;
+        let file = if is_pipe(path) {
+            io::stdin().as_fd().try_clone_to_owned()?.into()
+        } else {
+            File::open(path)?
+        };
         let mut bytes = read_limited(&file)?;
         if bytes.starts_with(GZIP_MAGIC) {
             bytes =

@@ -24,8 +24,6 @@ use crate::{
     sys::file::FileOffset,
 };
 
-/// Lower than for text, since a message grows many times over when it is decoded.
-const MAX_BYTES: usize = 128 << 20;
 /// Of one sample, location or the like.
 const MAX_MESSAGE_BYTES: usize = 4 << 20;
 const MAX_SAMPLE_TYPES: usize = 64;
@@ -45,11 +43,6 @@ mod tag {
 
 /// Also gives the sample type that the file names as its default.
 pub fn decode(bytes: &[u8]) -> Result<(Profile, Option<usize>)> {
-    ensure!(
-        bytes.len() <= MAX_BYTES,
-        "it is not text, and holds more than {} MiB",
-        MAX_BYTES >> 20
-    );
     let mut reader =
         Reader { bytes, strings: Vec::new(), allowance: Allowance::for_file(bytes.len()) };
     let (mut head, mut rest) = (proto::Profile::default(), bytes);
@@ -105,31 +98,45 @@ fn next_field<'a>(bytes: &mut &'a [u8]) -> Option<(usize, &'a [u8])> {
     Some((key >> 3, bytes.split_off(..length).filter(|_| key & 7 == 2 || !is_table)?))
 }
 
-fn messages<T: Message + Default>(mut bytes: &[u8], tag: usize) -> impl Iterator<Item = Result<T>> {
+fn contents(mut bytes: &[u8], tag: usize) -> impl Iterator<Item = Result<&[u8]>> {
     let fields = iter::from_fn(move || next_field(&mut bytes));
     fields.filter(move |(it, _)| *it == tag).map(|(_, content)| {
         ensure!(content.len() <= MAX_MESSAGE_BYTES, "one of its entries is larger than 4 MiB");
-        T::decode(content).context(NOT_A_PROFILE)
+        Ok(content)
     })
+}
+
+fn messages<T: Message + Default>(bytes: &[u8], tag: usize) -> impl Iterator<Item = Result<T>> {
+    contents(bytes, tag).map(|content| T::decode(content?).context(NOT_A_PROFILE))
 }
 
 struct Ids {
     kind: &'static str,
+    /// Writers count from 1. The ids up to this one have done so, and need no table.
+    counted: u64,
     indices: HashMap<u64, u32>,
 }
 
 impl Ids {
     fn new(kind: &'static str) -> Self {
-        Self { kind, indices: HashMap::default() }
+        Self { kind, counted: 0, indices: HashMap::default() }
     }
 
     fn add(&mut self, id: u64) -> Result<()> {
-        let is_new = self.indices.insert(id, self.indices.len() as u32).is_none();
+        if self.indices.is_empty() && id == self.counted + 1 {
+            self.counted = id;
+            return Ok(());
+        }
+        let index = self.counted as u32 + self.indices.len() as u32;
+        let is_new = !(1..=self.counted).contains(&id) && self.indices.insert(id, index).is_none();
         ensure!(is_new, "two {}s have the id {id}", self.kind);
         Ok(())
     }
 
     fn index(&self, id: u64) -> Result<u32> {
+        if (1..=self.counted).contains(&id) {
+            return Ok(id as u32 - 1);
+        }
         let index = self.indices.get(&id).copied();
         index.with_context(|| format!("it refers to {} {id}, which it does not have", self.kind))
     }
@@ -235,9 +242,12 @@ impl<'a> Reader<'a> {
     fn samples(&mut self, profile: &Profile, locations: &Ids) -> Result<Vec<Sample>> {
         let types = profile.sample_types.len();
         let mut label_sets = IndexMap::<Vec<_>, Arc<[Label]>, RandomState>::default();
-        let mut sums = IndexMap::<(Vec<u32>, usize), Vec<i64>, RandomState>::default();
-        for sample in messages::<proto::Sample>(self.bytes, tag::SAMPLE) {
-            let proto::Sample { location_id, value, label } = sample?;
+        let mut sums = IndexMap::<(Arc<[u32]>, usize), Vec<i64>, RandomState>::default();
+        let (mut sample, mut stack) = (proto::Sample::default(), Vec::new());
+        for content in contents(self.bytes, tag::SAMPLE) {
+            sample.clear();
+            sample.merge(content?).context(NOT_A_PROFILE)?;
+            let proto::Sample { location_id, value, label } = &sample;
             ensure!(
                 value.len() == types,
                 "a sample has {} values for {types} sample types",
@@ -248,14 +258,17 @@ impl<'a> Reader<'a> {
             let labels_index = labels.index();
             let labels = match labels {
                 Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => new.insert(self.labels(&label)?),
+                Entry::Vacant(new) => new.insert(self.labels(label)?),
             };
-            let stack = location_id.iter().map(|id| locations.index(*id)).collect::<Result<_>>()?;
-            match sums.entry((stack, labels_index)) {
+            stack.clear();
+            for id in location_id {
+                stack.push(locations.index(*id)?);
+            }
+            match sums.entry((stack[..].into(), labels_index)) {
                 Entry::Occupied(known) => {
                     for (sum, value) in known.into_mut().iter_mut().zip(value) {
                         *sum = sum
-                            .checked_add(value)
+                            .checked_add(*value)
                             .context("the values add up to more than 2^63")?;
                     }
                 }
@@ -264,14 +277,14 @@ impl<'a> Reader<'a> {
                     let frames = stack.iter().map(|at| profile.locations[*at as usize].lines.len());
                     self.allowance.stack(frames.sum())?;
                     self.allowance
-                        .keep(ENTRY_BYTES + size_of_val(&**stack) + size_of_val(&*value))?;
+                        .keep(ENTRY_BYTES + size_of_val(&**stack) + size_of_val(&**value))?;
                     self.allowance.text(labels.iter().map(text_bytes).sum())?;
-                    new.insert(value);
+                    new.insert(value.clone());
                 }
             }
         }
-        let sample = |((stack, labels), values): ((Vec<_>, usize), _)| Sample {
-            locations: stack.into(),
+        let sample = |((locations, labels), values): ((_, usize), _)| Sample {
+            locations,
             values,
             labels: Arc::clone(&label_sets[labels]),
         };

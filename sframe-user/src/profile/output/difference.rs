@@ -3,9 +3,9 @@
 use std::{collections::BTreeMap, io::Write, sync::Arc};
 
 use anyhow::{Context as _, Result};
-use inferno::flamegraph::{self, Options, TextTruncateDirection};
+use inferno::flamegraph::Options;
 
-use super::{Format, folded::Stacks};
+use super::{Format, folded::Stacks, html, svg};
 use crate::{
     profile::{Label, LabelValue, Merger, Profile},
     sys::text::printable,
@@ -17,6 +17,7 @@ pub fn write(base: &Profile, profile: &Profile, format: Format, out: &mut dyn Wr
         Format::Folded => {
             Ok(lines(base, profile)?.iter().try_for_each(|it| writeln!(out, "{it}"))?)
         }
+        Format::Html => html::write(profile, Some((base, false)), out),
         Format::Svg => flame_graph(base, profile, out),
     }
 }
@@ -48,9 +49,6 @@ fn flame_graph(base: &Profile, profile: &Profile, out: &mut dyn Write) -> Result
     }
     let kind = &profile.sample_types[0];
     let mut options = Options::default();
-    // As a "chart", inferno keeps our order, from the last line to the first.
-    options.flame_chart = true;
-    options.text_truncate_direction = TextTruncateDirection::Right;
     options.title = "Differential Flame Graph".to_owned();
     options.subtitle = Some("Red has grown since the base, and blue has shrunk.".to_owned());
     options.count_name = match &*kind.unit {
@@ -58,16 +56,12 @@ fn flame_graph(base: &Profile, profile: &Profile, out: &mut dyn Write) -> Result
         "count" => printable(&kind.name),
         unit => printable(unit),
     };
-    let lines = lines(base, profile)?;
-    flamegraph::from_lines(&mut options, lines.iter().rev().map(String::as_str), out)
-        .context("cannot draw the flame graph")
+    svg::draw(options, &lines(base, profile)?, out).context("cannot draw the flame graph")
 }
 
 /// As `pprof -diff_base` saves it: the base's samples are negative, and labelled.
 fn subtract(base: &Profile, profile: &Profile) -> Result<Profile> {
-    let mut copy = Merger::like(base);
-    copy.add(base)?;
-    let mut base = copy.finish();
+    let mut base = Merger::compact(base)?;
     let mark = Label { key: "pprof::base".to_owned(), value: LabelValue::Text("true".to_owned()) };
     for sample in &mut base.samples {
         sample.values.iter_mut().for_each(|value| *value = value.saturating_neg());

@@ -4,7 +4,7 @@ use std::{io::Write, os::unix::ffi::OsStrExt as _, path::Path};
 
 use anyhow::Context as _;
 
-use super::{folded, pprof, svg, timeline};
+use super::{folded, html, pprof, svg, timeline};
 use crate::profile::Profile;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,15 +12,17 @@ pub enum Format {
     Pprof,
     Folded,
     Svg,
+    Html,
     Timeline,
 }
 
 impl Format {
-    const EXTENSIONS: [(&str, Self); 5] = [
+    const EXTENSIONS: [(&str, Self); 6] = [
         (".pb.gz", Self::Pprof),
         (".pprof", Self::Pprof),
         (".folded", Self::Folded),
         (".svg", Self::Svg),
+        (".html", Self::Html),
         (".json", Self::Timeline),
     ];
 
@@ -42,6 +44,7 @@ pub fn write(profile: &Profile, format: Format, out: &mut dyn Write) -> anyhow::
         Format::Pprof => Ok(pprof::write_compressed(profile, out)?),
         Format::Folded => folded::Stacks::of(profile).write(out),
         Format::Svg => svg::write(profile, out).context("cannot draw the flame graph"),
+        Format::Html => html::write(profile, None, out),
         Format::Timeline => timeline::write(profile, out),
     }
 }

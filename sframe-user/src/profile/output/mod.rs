@@ -12,6 +12,8 @@ mod frames;
 pub mod heaviest;
 #[cfg(feature = "cli")]
 pub mod histogram;
+#[cfg(feature = "cli")]
+pub mod html;
 pub mod pprof;
 #[cfg(feature = "cli")]
 mod stacks;

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use inferno::flamegraph::{
     self, Options, TextTruncateDirection,
     color::{Color, PaletteMap},
@@ -19,9 +19,6 @@ const NO_SAMPLES: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
 </svg>
 "#;
 
-/// Where inferno's own script starts, ahead of any name.
-const ON_LOAD: &str = "function init(evt) {";
-
 /// inferno draws no frame that has less than one such part of the whole.
 const PARTS: u64 = 10_000;
 
@@ -33,7 +30,6 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> Result<()> {
         return Ok(out.write_all(NO_SAMPLES.as_bytes())?);
     }
     // inferno sorts lines as text, which puts `f2` between `f` and `f;g` and so draws `f` twice.
-    // As a "chart" it keeps our order instead, from the last line to the first.
     stacks.sort(0, 0);
     drop_invisible(&mut stacks.lines, total / PARTS);
     let stacks = stacks.checked()?;
@@ -41,13 +37,11 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> Result<()> {
     let text = |(line, value): &(Box<[u32]>, u64)| {
         format!("{} {value}", stacks.names(line).collect::<Vec<_>>().join(";"))
     };
-    let lines: Vec<_> = stacks.lines.iter().rev().map(text).collect();
+    let lines: Vec<_> = stacks.lines.iter().map(text).collect();
 
     let mut options = Options::default();
-    options.flame_chart = true;
     options.deterministic = true;
     options.palette_map = Some(&mut palette);
-    options.text_truncate_direction = TextTruncateDirection::Right;
     let kind = &profile.sample_types[0];
     let is_plain = |letter: &char| letter.is_ascii_alphanumeric() || *letter == '_';
     let unit: String = match &*kind.unit {
@@ -64,12 +58,20 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> Result<()> {
     let idle = if profile.samples.iter().any(is_idle) { ", without idle threads" } else { "" };
     options.subtitle =
         Some(format!("{total} {unit}{time}{idle}. Kernel frames are blue{scripts}."));
+    draw(options, &lines, out)
+}
+
+/// Callers must come before their callees.
+pub(super) fn draw(mut options: Options, lines: &[String], out: &mut dyn Write) -> Result<()> {
+    // As a "chart", inferno keeps our order, from the last line to the first.
+    options.flame_chart = true;
+    options.text_truncate_direction = TextTruncateDirection::Right;
     let mut svg = Vec::new();
-    flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), &mut svg)?;
-    // Whole stacks make a tall graph, whose first screen would show only the tips of its spikes.
+    flamegraph::from_lines(&mut options, lines.iter().rev().map(String::as_str), &mut svg)?;
     let svg = String::from_utf8_lossy(&svg);
-    let (head, rest) = svg.split_once(ON_LOAD).unwrap_or((&svg, ""));
-    Ok(write!(out, "{head}{ON_LOAD} window.scrollTo(0, 1e7);{rest}")?)
+    let (script, rest) =
+        svg.rsplit_once("]]></script>").context("inferno has written no script")?;
+    Ok(write!(out, "{script}\n{}]]></script>{rest}", include_str!("mend.js"))?)
 }
 
 /// Cuts each of the sorted lines before its first frame that has less than `least` in all.

@@ -1,11 +1,12 @@
-//! Tables of functions, as text.
+//! Tables of figures, as text.
 
 use std::io::{self, Write};
 
-use foldhash::HashMap;
-
 use crate::{
-    profile::{Calls, Profile},
+    profile::{
+        Profile, Total,
+        query::{Grain, Graph, Weight},
+    },
     sys::text::printable,
 };
 
@@ -15,93 +16,99 @@ pub fn share(part: u64, whole: u64) -> String {
     format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
 }
 
-/// The `limit` functions with the most weight of their own.
-pub fn top(out: &mut impl Write, profile: &Profile, limit: usize) -> io::Result<()> {
-    let whole = profile.total_samples();
-    writeln!(out, "Total: {}", summary(profile))?;
-    let threads = profile.threads();
-    if !threads.is_empty() {
-        let shown = threads.iter().take(THREADS_SHOWN);
-        let shown: Vec<_> =
-            shown.map(|(name, sum)| format!("{name} {}", share(*sum, whole))).collect();
-        let more = if threads.len() > THREADS_SHOWN { ", …" } else { "" };
-        writeln!(out, "Threads: {}{more}", printable(&shown.join(", ")))?;
-    }
-    let rows = Calls::of(profile).totals(false).into_iter().map(|it| {
-        let [own, total] = [it.own, it.total].map(|value| amount(profile, value));
-        [own, share(it.own, whole), total, share(it.total, whole), it.name]
-    });
-    write_rows(out, ["SELF", "SELF%", "TOTAL", "TOTAL%", "FUNCTION"], rows, limit)
+/// Writes a profile's values.
+pub struct Figures<'a> {
+    profile: &'a Profile,
+    pub whole: u64,
 }
 
-/// The `limit` functions whose own weight differs most between `base` and `profile`.
-pub fn changes(
-    out: &mut impl Write,
-    base: &Profile,
-    profile: &Profile,
-    limit: usize,
-) -> io::Result<()> {
-    writeln!(out, "Base:  {}\nTotal: {}", summary(base), summary(profile))?;
-    let mut functions = HashMap::<String, [(u64, u64); 2]>::default();
-    for (side, profile) in [base, profile].into_iter().enumerate() {
-        for function in Calls::of(profile).totals(false) {
-            functions.entry(function.name).or_default()[side] = (function.own, function.total);
+impl<'a> Figures<'a> {
+    pub fn of(profile: &'a Profile) -> Self {
+        Self { profile, whole: profile.total_samples() }
+    }
+
+    pub fn amount(&self, value: u64) -> String {
+        match &*self.profile.sample_types[0].unit {
+            "nanoseconds" => format!("{}.{:03}ms", value / 1_000_000, value / 1000 % 1000),
+            _ => value.to_string(),
         }
     }
-    let mut functions: Vec<_> =
-        functions.into_iter().filter(|(_, [old, new])| old != new).collect();
-    functions.sort_by_cached_key(|(name, [old, new])| {
-        (std::cmp::Reverse((old.0.abs_diff(new.0), old.1.abs_diff(new.1))), name.clone())
-    });
-    let columns = |old: u64, new: u64| {
-        let sign = ["-", "", "+"][(new.cmp(&old) as isize + 1) as usize];
-        let change = format!("{sign}{}", amount(profile, old.abs_diff(new)));
-        [amount(profile, old), amount(profile, new), change]
-    };
-    let rows = functions.into_iter().map(|(name, [old, new])| {
-        let ([a, b, c], [d, e, f]) = (columns(old.0, new.0), columns(old.1, new.1));
-        [a, b, c, d, e, f, name]
-    });
-    let titles = ["BASE", "SELF", "CHANGE", "BASE", "TOTAL", "CHANGE", "FUNCTION"];
-    write_rows(out, titles, rows, limit)
+
+    pub fn share(&self, value: u64) -> String {
+        share(value, self.whole)
+    }
+
+    /// Self and total, each with its share, and then the name.
+    pub fn row(&self, Weight { own, total }: Weight, name: String) -> Vec<String> {
+        vec![self.amount(own), self.share(own), self.amount(total), self.share(total), name]
+    }
+
+    pub fn summary(&self) -> String {
+        let (kind, duration) = (&self.profile.sample_types[0], self.profile.duration);
+        let mut text = format!("{} {}", self.amount(self.whole), kind.name);
+        if !matches!(&*kind.unit, "count" | "nanoseconds" | "") {
+            text += &format!(" ({})", kind.unit);
+        }
+        if !duration.is_zero() {
+            text += &format!(" in {:.1} s", duration.as_secs_f64());
+        }
+        printable(&text)
+    }
+
+    pub fn write_threads(&self, out: &mut impl Write) -> io::Result<()> {
+        let threads = self.profile.threads();
+        if threads.is_empty() {
+            return Ok(());
+        }
+        let shown = threads.iter().take(THREADS_SHOWN);
+        let shown: Vec<_> =
+            shown.map(|(name, sum)| format!("{name} {}", self.share(*sum))).collect();
+        let more = if threads.len() > THREADS_SHOWN { ", …" } else { "" };
+        writeln!(out, "Threads: {}{more}", printable(&shown.join(", ")))
+    }
+
+    pub fn write_totals(
+        &self,
+        out: &mut impl Write,
+        totals: Vec<Total>,
+        limit: usize,
+    ) -> io::Result<()> {
+        let rows = totals.into_iter().map(|it| self.row(it.weight, it.name));
+        write_rows(out, &FUNCTIONS, rows, limit)
+    }
 }
 
-fn summary(profile: &Profile) -> String {
-    let kind = &profile.sample_types[0];
-    let mut text = format!("{} {}", amount(profile, profile.total_samples()), kind.name);
-    if !matches!(&*kind.unit, "count" | "nanoseconds" | "") {
-        text += &format!(" ({})", kind.unit);
-    }
-    if !profile.duration.is_zero() {
-        text += &format!(" in {:.1} s", profile.duration.as_secs_f64());
-    }
-    printable(&text)
+pub const FUNCTIONS: [&str; 5] = ["SELF", "SELF%", "TOTAL", "TOTAL%", "FUNCTION"];
+
+/// The `limit` functions with the most weight of their own.
+pub fn top(out: &mut impl Write, profile: &Profile, limit: usize) -> io::Result<()> {
+    let figures = Figures::of(profile);
+    writeln!(out, "Total: {}", figures.summary())?;
+    figures.write_threads(out)?;
+    figures.write_totals(out, Graph::default().and(profile, Grain::Functions).totals(), limit)
 }
 
-fn amount(profile: &Profile, value: u64) -> String {
-    match &*profile.sample_types[0].unit {
-        "nanoseconds" => format!("{}.{:03}ms", value / 1_000_000, value / 1000 % 1000),
-        _ => value.to_string(),
-    }
-}
-
-/// The last column is a name, and the others are numbers.
-fn write_rows<const N: usize>(
+/// The last column is text, and the others are numbers. An empty line comes first.
+pub fn write_rows(
     out: &mut impl Write,
-    titles: [&str; N],
-    rows: impl ExactSizeIterator<Item = [String; N]>,
+    titles: &[&str],
+    rows: impl ExactSizeIterator<Item = Vec<String>>,
     limit: usize,
 ) -> io::Result<()> {
     let hidden = rows.len().saturating_sub(limit);
-    let rows: Vec<_> = [titles.map(str::to_owned)].into_iter().chain(rows.take(limit)).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
-    let widths: Vec<_> = (0..N - 1).map(width).collect();
+    let titles: Vec<_> = titles.iter().map(|title| printable(title)).collect();
+    let rows: Vec<_> = [titles].into_iter().chain(rows.take(limit)).collect();
+    let width =
+        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..rows[0].len() - 1).map(width).collect();
     writeln!(out)?;
     for row in &rows {
-        for (cell, width) in row.iter().zip(&widths) {
-            write!(out, "{cell:>width$}  ")?;
-        }
-        writeln!(out, "{}", printable(&row[N - 1]))?;
+        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:>width$}  "));
+        writeln!(
+            out,
+            "{}",
+            (cells.collect::<String>() + &printable(&row[widths.len()])).trim_end()
+        )?;
     }
     if hidden > 0 {
         writeln!(out, "… and {hidden} more")?;

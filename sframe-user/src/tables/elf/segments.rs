@@ -41,6 +41,22 @@ impl Binary {
         self.extents(elf::PT_LOAD, elf::PF_X).filter_map(segment).collect()
     }
 
+    /// Where the executable segments begin. A debug file tells that too.
+    pub fn code_starts(&self) -> Vec<u64> {
+        let endian = self.endian;
+        let loaded = self.program_headers.iter().filter(|it| it.p_type(endian) == elf::PT_LOAD);
+        loaded
+            .filter(|it| it.p_flags(endian) & elf::PF_X != 0)
+            .map(|it| it.p_vaddr(endian))
+            .collect()
+    }
+
+    /// False for a debug file.
+    pub fn has_code(&self) -> bool {
+        let has_text = self.section_table().is_empty() || !self.sections(".text").is_empty();
+        has_text && self.code_segments().iter().any(|segment| !segment.addresses.is_empty())
+    }
+
     /// From `address` to the end of the loaded segment that has it.
     pub fn extent_at(&self, address: u64) -> Option<Extent> {
         self.extents(elf::PT_LOAD, 0).find_map(|extent| {

@@ -1,6 +1,7 @@
 //! Tests that need more of the machine than the test programs and busybox.
 
 mod agent;
+mod annotate;
 mod debug_frame;
 mod examples;
 mod files;
@@ -16,6 +17,7 @@ mod privacy;
 mod privileges;
 mod push;
 mod python;
+mod queries;
 mod readers;
 mod report;
 mod runtimes;

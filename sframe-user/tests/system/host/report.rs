@@ -6,24 +6,24 @@ use crate::support::{Process, SFRAME, SPIN_MS, Scratch, command, program, provid
 
 const STACKS: &str = "app;main;parse;parse 3\napp;main;write;ksys_write_[k] 1\n";
 
-fn folder(files: &[(&str, &[u8])]) -> Scratch {
+pub fn folder(files: &[(&str, &[u8])]) -> Scratch {
     let scratch = Scratch::new();
     files.iter().for_each(|(name, bytes)| fs::write(scratch.path(name), bytes).unwrap());
     scratch
 }
 
 #[track_caller]
-fn report(scratch: &Scratch, arguments: &str) -> String {
+pub fn report(scratch: &Scratch, arguments: &str) -> String {
     scratch.run(&format!("'{SFRAME}' report {arguments}"))
 }
 
 #[track_caller]
-fn folded(scratch: &Scratch, arguments: &str) -> String {
+pub fn folded(scratch: &Scratch, arguments: &str) -> String {
     report(scratch, &format!("{arguments} -o .out.folded && cat .out.folded"))
 }
 
 #[track_caller]
-fn assert_refused(scratch: &Scratch, arguments: &str, reason: &str) {
+pub fn assert_refused(scratch: &Scratch, arguments: &str, reason: &str) {
     let script = scratch.script(&format!("exec '{SFRAME}' report {arguments}"));
     let process = Process::spawn(command(&["sh", "-c", &script]));
     process.assert_exits_with(1);
@@ -31,7 +31,7 @@ fn assert_refused(scratch: &Scratch, arguments: &str, reason: &str) {
 }
 
 /// The lines below the titles, with single spaces.
-fn rows(table: &str) -> Vec<String> {
+pub fn rows(table: &str) -> Vec<String> {
     let rows = table.lines().skip_while(|line| !line.ends_with("FUNCTION")).skip(1);
     rows.map(|row| row.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
 }
@@ -168,7 +168,7 @@ fn files_in_a_folder_are_picked_by_time() {
 fn a_base_gives_changes() {
     let scratch =
         folder(&[("old", b"v1;main;f 6\nv1;main;g 2"), ("new", b"v2;main;f 1\nv2;main;g 3")]);
-    let expected = ["6 1 -5 6 1 -5 f", "2 3 +1 2 3 +1 g", "0 0 0 8 4 -4 main"];
+    let expected = ["6 1 -5~ 6 1 -5~ f", "2 3 +1~ 2 3 +1~ g", "0 0 0 8 4 -4~ main"];
     assert_eq!(rows(&report(&scratch, "new --base old")), expected);
     assert_eq!(folded(&scratch, "new --base old --normalize"), "v2;main;f 3 1\nv2;main;g 1 3\n");
 

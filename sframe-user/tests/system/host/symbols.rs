@@ -172,6 +172,19 @@ fn debuginfod_is_asked_only_on_request_and_only_once() {
 }
 
 #[test]
+fn debuginfod_names_a_profile_late() {
+    let scratch = split_program();
+    let (url, _requests) = serve(Some(fs::read(scratch.path("full.debug")).unwrap()));
+    let recording = start(&scratch, "", &[]).finish();
+    let table = scratch.run(&format!(
+        "rm stripped; XDG_CACHE_HOME=$PWD/cache {} report {} --debuginfod={url}",
+        crate::support::SFRAME,
+        recording.file("cpu.pb.gz")
+    ));
+    assert!(table.contains("  main\n") && !table.contains("stripped+0x"), "{table}");
+}
+
+#[test]
 fn a_debuginfod_that_lies_or_hangs_costs_only_names() {
     let scratch = split_program();
     let (liar, _) = serve(Some(fs::read(program("inlines")).unwrap()));

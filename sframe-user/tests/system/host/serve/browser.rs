@@ -1,4 +1,4 @@
-//! Headless Chromium, driven over WebDriver.
+//! Headless Chromium or Firefox, driven over WebDriver.
 
 use std::fs;
 use std::path::Path;
@@ -8,15 +8,15 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{client, rest_of_line};
-use crate::support::{Process, command};
+use crate::support::{Process, command, provided, text};
 
+pub const TAB: &str = "\u{e004}";
 pub const ENTER: &str = "\u{e007}";
 pub const ESCAPE: &str = "\u{e00c}";
 pub const DOWN: &str = "\u{e015}";
 
-const FLAGS: [&str; 12] = [
+const FLAGS: [&str; 11] = [
     "--headless",
-    "--window-size=1280,860",
     "--disable-gpu",
     "--no-first-run",
     // The tests run as root.
@@ -31,26 +31,68 @@ const FLAGS: [&str; 12] = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ];
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Make {
+    Chromium,
+    Firefox,
+}
+
 pub struct Browser {
+    make: Make,
     driver: Process,
     session: String,
     _home: TempDir,
 }
 
 impl Browser {
-    pub fn start() -> Self {
+    pub fn start(make: Make) -> Self {
         let home = tempfile::tempdir().unwrap();
-        let mut driver = command(&["chromedriver", "--port=0"]);
+        let (mut driver, marker, options) = match make {
+            Make::Chromium => (
+                command(&["chromedriver", "--port=0"]),
+                "started successfully on port ",
+                json!({"goog:chromeOptions": {"args": FLAGS}, "goog:loggingPrefs": {"browser": "ALL"}}),
+            ),
+            Make::Firefox => (
+                command(&[
+                    &text(&provided("SFRAME_TEST_GECKODRIVER")),
+                    "--port=0",
+                    "--websocket-port=0",
+                ]),
+                "Listening on 127.0.0.1:",
+                // The preferences keep it off the network.
+                json!({"moz:firefoxOptions": {
+                    "binary": "/usr/lib/firefox-esr/firefox-esr",
+                    "args": ["-headless"],
+                    "prefs": {"network.dns.disabled": true, "network.proxy.type": 0},
+                }}),
+            ),
+        };
         driver.env("HOME", home.path()).env("TMPDIR", home.path());
         let driver = Process::spawn(driver);
-        let port = rest_of_line(&driver, "started successfully on port ");
+        let port = rest_of_line(&driver, marker);
         let session = format!("http://127.0.0.1:{}/session", port.trim_end_matches('.'));
-        let mut browser = Self { driver, session, _home: home };
-        let options =
-            json!({"goog:chromeOptions": {"args": FLAGS}, "goog:loggingPrefs": {"browser": "ALL"}});
+        let mut browser = Self { make, driver, session, _home: home };
         let answer = browser.post("", json!({"capabilities": {"alwaysMatch": options}}));
         browser.session += &format!("/{}", answer["sessionId"].as_str().unwrap());
+        browser.resize(1400, 950);
         browser
+    }
+
+    pub fn resize(&self, width: u32, height: u32) {
+        self.post("/window/rect", json!({"width": width, "height": height}));
+    }
+
+    /// Presses keys wherever the focus is.
+    pub fn type_on(&self, keys: &str) {
+        let strokes = keys
+            .chars()
+            .flat_map(|key| ["keyDown", "keyUp"].map(|kind| json!({"type": kind, "value": key})));
+        self.post(
+            "/actions",
+            json!({"actions": [{"type": "key", "id": "k", "actions": Value::from_iter(strokes)}]}),
+        );
+        self.settle();
     }
 
     pub fn open(&self, url: &str) {
@@ -92,8 +134,9 @@ impl Browser {
     /// Replaces the text of a field.
     #[track_caller]
     pub fn fill(&self, id: &str, keys: &str) {
-        // Control and A, then all keys up.
-        self.press(id, &format!("\u{e009}a\u{e000}{keys}"));
+        // Control and A.
+        self.press(id, "\u{e009}a");
+        self.press(id, keys);
     }
 
     pub fn drag(&self, from_x: u64, to_x: u64, y: u64) {
@@ -110,15 +153,22 @@ impl Browser {
         self.settle();
     }
 
-    /// Script errors, failed requests and breaches of the security policy since the last call.
-    pub fn complaints(&self) -> Value {
-        self.post("/se/log", json!({"type": "browser"}))
+    /// No script errors, failed requests or breaches of the security policy. Only Chromium tells.
+    #[track_caller]
+    pub fn assert_no_complaints(&self) {
+        if self.make == Make::Chromium {
+            assert_eq!(self.post("/se/log", json!({"type": "browser"})), json!([]));
+        }
     }
 
-    pub fn save_screenshot(&self, path: &Path) {
-        let request = json!({"cmd": "Page.captureScreenshot", "params": {}});
-        let picture = self.post("/goog/cdp/execute", request);
-        fs::write(path, BASE64_STANDARD.decode(picture["data"].as_str().unwrap()).unwrap())
+    /// Into cargo's folder for tests' files, for people to look at.
+    pub fn save_screenshot(&self, name: &str) {
+        let mut response = client().get(format!("{}/screenshot", self.session)).call().unwrap();
+        let picture: Value =
+            serde_json::from_str(&response.body_mut().read_to_string().unwrap()).unwrap();
+        let path =
+            Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}-{:?}.png", self.make));
+        fs::write(path, BASE64_STANDARD.decode(picture["value"].as_str().unwrap()).unwrap())
             .unwrap();
     }
 
@@ -128,7 +178,7 @@ impl Browser {
     }
 
     fn settle(&self) {
-        self.wait_until("document.body.ariaBusy === 'false'");
+        self.wait_until("document.body?.ariaBusy !== 'true'");
     }
 
     #[track_caller]

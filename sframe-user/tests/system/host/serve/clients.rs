@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::{Served, TOKEN, client, rest_of_line};
-use crate::support::{Process, command, provided, text};
+use crate::support::{Process, SFRAME, Scratch, command, provided, text};
 
 /// The frames of each stack in `pprof -traces`, leaf first, and its samples.
 fn traces(served: &Served, options: &[&str], path: &str) -> Vec<(Vec<String>, u64)> {
@@ -96,4 +96,29 @@ fn prometheus_scrapes_the_samples_that_were_stored() {
             serde_json::from_reader::<_, Value>(answer).unwrap()["data"]["result"][0].is_object()
         });
     }
+}
+
+#[test]
+fn a_short_peak_is_found_among_intervals_too_many_to_read() {
+    let scratch = Scratch::new();
+    scratch.run(&format!(
+        "mkdir store; echo 'sframe store 1' >store/FORMAT; echo 'a;f 1000' >quiet; seq 9 | sed 's/.*/a;f& 100000/' >busy
+         for it in quiet busy; do {} report $it --sample-type cpu -o $it.pb.gz; done",
+SFRAME
+    ));
+    let first = jiff::Timestamp::now().as_second() - 6000;
+    for at in 0..5000 {
+        let start = jiff::Timestamp::from_second(first + at).unwrap();
+        let name = format!(
+            "store/{}_1000ms_{}.pb.gz",
+            start.strftime("%Y%m%dT%H%M%S%.3fZ"),
+            start.as_millisecond()
+        );
+        let source = if at == 1235 { "busy.pb.gz" } else { "quiet.pb.gz" };
+        std::fs::copy(scratch.path(source), scratch.path(&name)).unwrap();
+    }
+    let store = text(&scratch.path("store"));
+    let view = Served::start_in(scratch, None, &["--store", &store]).view("since=2h");
+    let peaks = view["peaks"].as_array().unwrap().iter().filter(|it| it["cpu"] == 900_000_000);
+    assert_eq!(Vec::from_iter(peaks.map(|it| &it["start"])), [(first + 1235) * 1000]);
 }

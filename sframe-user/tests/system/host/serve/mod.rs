@@ -2,6 +2,7 @@
 
 mod browser;
 mod clients;
+mod explorer;
 mod guards;
 mod page;
 
@@ -23,10 +24,15 @@ struct Served {
 
 impl Served {
     fn start(token: Option<&str>) -> Self {
-        let (scratch, cgroup) = (Scratch::new(), Cgroup::new());
+        Self::start_in(Scratch::new(), token, &[])
+    }
+
+    fn start_in(scratch: Scratch, token: Option<&str>, options: &[&str]) -> Self {
+        let cgroup = Cgroup::new();
         let (scope, token_file) = (cgroup.path(), text(&scratch.path("token")));
         let mut arguments = vec!["--cgroup", &scope, "--listen", "0"];
         arguments.extend(["--interval", "1s", "--frequency", "199"]);
+        arguments.extend(options);
         if let Some(token) = token {
             std::fs::write(&token_file, format!("{token}\n")).unwrap();
             arguments.extend(["--listen-token-file", &token_file]);

@@ -1,55 +1,10 @@
-//! Picks samples by label, and values by type.
+//! Picks a profile's values by type, and scales them.
 
-use std::{collections::BTreeSet, fmt};
+use std::fmt;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result};
 
-use super::{LabelValue, Profile, Sample, ValueType};
-
-/// Passes samples that have, for every key, one of the values given for it.
-pub struct LabelFilter<'a> {
-    wanted: &'a [(String, String)],
-    keys_seen: BTreeSet<String>,
-}
-
-impl<'a> LabelFilter<'a> {
-    pub fn new(wanted: &'a [(String, String)]) -> Self {
-        Self { wanted, keys_seen: BTreeSet::new() }
-    }
-
-    pub fn apply(&mut self, profile: &mut Profile) {
-        for label in profile.samples.iter().flat_map(|sample| sample.labels.iter()) {
-            if !self.keys_seen.contains(&label.key) {
-                self.keys_seen.insert(label.key.clone());
-            }
-        }
-        profile
-            .samples
-            .retain(|sample| self.wanted.iter().all(|(key, _)| self.allows(sample, key)));
-    }
-
-    /// Fails if a key was on no sample at all, which is most likely a typing error.
-    pub fn check_keys(&self) -> Result<()> {
-        match self.wanted.iter().find(|(key, _)| !self.keys_seen.contains(key)) {
-            None => Ok(()),
-            Some((key, _)) if self.keys_seen.is_empty() => {
-                bail!("no sample has the label {key:?}, or any other")
-            }
-            Some((key, _)) => {
-                let keys: Vec<_> = self.keys_seen.iter().map(String::as_str).collect();
-                bail!("no sample has the label {key:?}; the labels are {}", keys.join(", "))
-            }
-        }
-    }
-
-    fn allows(&self, sample: &Sample, key: &str) -> bool {
-        let Some(label) = sample.labels.iter().find(|label| label.key == key) else { return false };
-        self.wanted.iter().filter(|(it, _)| it == key).any(|(_, wanted)| match &label.value {
-            LabelValue::Text(text) => text == wanted,
-            LabelValue::Number(number) => wanted.parse() == Ok(*number),
-        })
-    }
-}
+use super::{Profile, ValueType};
 
 impl Profile {
     /// Gives bare counts of a CPU timer their time, by which other rates can be compared.
@@ -59,6 +14,29 @@ impl Profile {
             self.sample_types.push(ValueType::cpu());
             for sample in &mut self.samples {
                 sample.values.push(sample.values[0].saturating_mul(self.period));
+            }
+        }
+    }
+
+    /// 0 if it does not tell.
+    pub fn cpu_time(&self) -> u64 {
+        let Some(column) = self.sample_types.iter().position(|it| *it == ValueType::cpu()) else {
+            return 0;
+        };
+        self.samples
+            .iter()
+            .filter_map(|it| u64::try_from(it.values[column]).ok())
+            .fold(0, u64::saturating_add)
+    }
+
+    pub fn scale(&mut self, factor: f64) {
+        // Rounding the running sum keeps many small samples from all rounding one way.
+        let mut sums = vec![0.0_f64; self.sample_types.len()];
+        for sample in &mut self.samples {
+            for (value, sum) in sample.values.iter_mut().zip(&mut sums) {
+                let before = sum.round();
+                *sum += *value as f64 * factor;
+                *value = (sum.round() - before) as i64;
             }
         }
     }
