@@ -11,6 +11,9 @@ pub mod token {
     pub const END: u16 = 258;
 }
 
+/// A step is a call in BPF, so one passes over several bytes that cannot start a match.
+const SKIPPED_IN_A_STEP: usize = 12;
+
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Matching {
@@ -43,7 +46,14 @@ impl Matching {
         } else if self.retried_token == 0 {
             return Some(false);
         } else {
-            self.retried_byte += 1;
+            let first = tokens(self.retried_token);
+            for _ in 0..SKIPPED_IN_A_STEP {
+                self.retried_byte += 1;
+                let next = text(self.retried_byte);
+                if next == 0 || first == next.into() || first >= token::ANY {
+                    break;
+                }
+            }
             (self.token, self.byte) = (self.retried_token, self.retried_byte);
         }
         None

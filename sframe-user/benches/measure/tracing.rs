@@ -16,7 +16,7 @@ use crate::{
     workload::Workshop,
 };
 
-const OPENS: u32 = 50_000;
+const OPENS: u32 = 200_000;
 const BLOCKS: u32 = 1_000_000;
 
 pub fn run(rounds: u32) -> Result<()> {
@@ -45,29 +45,37 @@ fn let_end(recording: &mut Recording) -> Result<()> {
     Ok(writeln!(recording.sframe.0.stdin.as_mut().context("no stdin")?)?)
 }
 
+/// Nanoseconds a hit, in BPF programs and in all.
+fn cost(workshop: &Workshop, condition: &str, hits: u32) -> Result<[f64; 2]> {
+    let trace = ["trace", "syscall:openat", "--if", condition];
+    let start_up = start(workshop, &trace, "open", 0)?.usage(let_end)?.cpu_time;
+    let usage = start(workshop, &trace, "open", OPENS)?.usage(let_end)?;
+    let seen = number(&usage.stats, "samples")? + number(&usage.stats, "lost")?;
+    ensure!(seen == f64::from(hits), "{seen} hits pass {condition}");
+    let in_all = usage.in_kernel + usage.cpu_time.saturating_sub(start_up);
+    Ok([usage.in_kernel, in_all].map(|time| time.as_nanos() as f64 / f64::from(OPENS)))
+}
+
 fn conditions(workshop: &Workshop, rounds: u32, targets: &mut Targets) -> Result<()> {
-    let cost = |condition, hits: u32| {
-        let trace = ["trace", "syscall:openat", "--if", condition];
-        let usage = start(workshop, &trace, "open", OPENS)?.usage(let_end)?;
-        let seen = number(&usage.stats, "samples")? + number(&usage.stats, "lost")?;
-        ensure!(seen == f64::from(hits), "{seen} hits pass {condition}");
-        Ok(usage.in_kernel.as_nanos() as f64 / f64::from(OPENS))
-    };
-    let columns = ["`--if`", "Rejected", "Walked, 20 frames", "Ratio"];
-    report::start_table("Nanoseconds a hit in the kernel", &columns);
+    let columns = ["`--if`", "Where", "Rejected", "Walked, 20 frames", "Ratio"];
+    report::start_table("Nanoseconds a hit", &columns);
     for (rejects, passes) in [
         ("ret >= 0", "ret < 0"),
         (r#"ret < 0 && filename ~ "*.conf""#, r#"ret < 0 && filename ~ "*.json""#),
     ] {
-        let [mut rejected, mut walked, mut ratio] = [(); 3].map(|()| Series::default());
-        for _ in 0..rounds {
-            let (cheap, dear) = (cost(rejects, 0)?, cost(passes, OPENS)?);
-            rejected.push(cheap);
-            walked.push(dear);
-            ratio.push(cheap / dear);
+        let costs = (0..rounds)
+            .map(|_| Ok((cost(workshop, rejects, 0)?, cost(workshop, passes, OPENS)?)))
+            .collect::<Result<Vec<_>>>()?;
+        for (index, place) in ["in the kernel", "in all"].into_iter().enumerate() {
+            let [mut rejected, mut walked, mut ratio] = [(); 3].map(|()| Series::default());
+            for (cheap, dear) in &costs {
+                rejected.push(cheap[index]);
+                walked.push(dear[index]);
+                ratio.push(cheap[index] / dear[index]);
+            }
+            println!("| `{rejects}` | {place} | {rejected:.0} | {walked:.0} | {ratio} |");
+            targets.at_most(&format!("Rejected ÷ walked, {place}: `{rejects}`"), 0.25, &ratio);
         }
-        println!("| `{rejects}` | {rejected:.0} | {walked:.0} | {ratio} |");
-        targets.at_most(&format!("Rejected ÷ walked: `{rejects}`"), 0.25, &ratio);
     }
     Ok(())
 }
