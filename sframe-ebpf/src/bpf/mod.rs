@@ -1,6 +1,7 @@
 //! The programs' entry points.
 
 mod blocks;
+#[expect(clippy::needless_borrows_for_generic_args, reason = "a copy would take room on the stack")]
 mod calls;
 mod claim;
 mod crashes;
