@@ -2,7 +2,10 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Hit, MAX_FIELDS, glob::Matching, text};
+use super::{
+    glob::Matching,
+    hit::{Hit, MAX_FIELDS, text},
+};
 use crate::opaque;
 
 pub const MAX_TESTS: usize = 32;

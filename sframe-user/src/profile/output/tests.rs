@@ -44,7 +44,7 @@ fn formats_go_by_extension() {
     assert_eq!(Format::of_path("a.PB.gz".as_ref()).unwrap(), Format::Pprof);
     assert_eq!(Format::of_path("a.svg/b.folded".as_ref()).unwrap(), Format::Folded);
     let error = Format::of_path("a.gz".as_ref()).unwrap_err().to_string();
-    assert!(error.ends_with(".pb.gz, .pprof, .folded, .svg, .json"), "{error}");
+    assert!(error.ends_with(".pb.gz, .pprof, .folded, .svg, .html, .json"), "{error}");
 }
 
 #[test]

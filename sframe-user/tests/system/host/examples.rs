@@ -49,16 +49,24 @@ fn the_readmes_commands_work() {
 
     let scratch = Scratch::new();
     scratch.run(
-        r#"echo 'int main(int count, char **words) { while (count > 1) {} }' | gcc -x c -o app -
+        r#"gcc -x c -o app - <<'END'
+           #include <stdlib.h>
+           #include <time.h>
+           void parse_header(void) { for (int n = 0; n < 9999; n++) free(malloc(n)); }
+           int main(int count, char **words) { while (count > 1 || clock() < 400000) parse_header(); }
+END
+           cp app postgres; ln -s cpu.pb.gz old.pb.gz; ln -s cpu.pb.gz new.pb.gz
            echo 'sum(range(10**7))' >some_script.py; printf 'all:\n\t./app\n' >Makefile"#,
     );
     for line in lines {
         // A PID namespace keeps `-a` to our own processes.
-        let script = format!("./app spin & exec '{SFRAME}' {}", line.replace("1234", "$!"));
+        let started = "./postgres spin & until grep -qx postgres /proc/$!/comm; do :; done";
+        let script = format!("{started}; exec '{SFRAME}' {}", line.replace("1234", "$!"));
         let script = scratch.script(&script);
         let words = ["unshare", "--pid", "--mount-proc", "--kill-child", "sh", "-c", &script];
         let process = Process::spawn(command(&words));
-        let is_endless = ["record", "top", "agent"].iter().any(|it| line.starts_with(it));
+        let is_endless =
+            ["record", "top", "agent", "latency"].iter().any(|it| line.starts_with(it));
         if is_endless && !line.contains(" -- ") {
             process.wait_for_line("Sampling");
             process.signal_group(Signal::INT);

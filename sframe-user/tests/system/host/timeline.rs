@@ -51,7 +51,7 @@ fn every_sample_has_its_thread_and_its_time() {
     assert!(first.start > 0.0 && first.end < second.start, "{first:?} {second:?}");
     assert!(second.end - second.start > 100.0, "{second:?}");
     let refusal = scratch.run(&format!("! '{SFRAME}' report . -o again.json 2>&1"));
-    assert!(refusal.contains("only `record` and `trace`"), "{refusal}");
+    assert!(refusal.contains("only `record`, `trace` and `latency`"), "{refusal}");
 }
 
 #[test]
