@@ -28,6 +28,8 @@ pub struct Config {
     pub every: u32,
     /// Goes into the keys of script functions. 0 if no runtime is read.
     pub script_seed: u64,
+    /// A walk of a deep stack ends once its sample is so many nanoseconds old.
+    pub walk_time: u64,
     pub offsets: Offsets,
 }
 

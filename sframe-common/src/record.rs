@@ -7,9 +7,7 @@ use crate::{
     time::Time,
 };
 
-pub const MAX_USER_FRAMES: usize = 1024;
-/// In a process with a runtime. Some interpreters take four native frames for each of the script's.
-pub const MAX_SCRIPTED_USER_FRAMES: usize = 4096;
+pub const MAX_USER_FRAMES: usize = 16_384;
 pub const MAX_KERNEL_FRAMES: usize = 127;
 /// The most of a stack that is copied for userspace to finish.
 pub const MAX_COPY_BYTES: u64 = 256 << 10;
@@ -29,6 +27,8 @@ pub mod kind {
     pub const EXCERPT: u8 = 6;
     /// See [`Fields`](crate::probe::Fields).
     pub const FIELDS: u8 = 7;
+    /// A process in scope has started a program. It has nothing more.
+    pub const EXECUTED: u8 = 8;
 }
 
 /// What caused a sample.

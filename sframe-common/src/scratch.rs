@@ -10,23 +10,23 @@ use crate::{
     packed::PackedRule,
     probe::Hit,
     record::{
-        EXCERPT_BYTES, ExcerptHeader, Handover, MAX_KERNEL_FRAMES, MAX_SCRIPTED_USER_FRAMES,
-        SampleHeader,
+        EXCERPT_BYTES, ExcerptHeader, Handover, MAX_KERNEL_FRAMES, MAX_USER_FRAMES, SampleHeader,
     },
     script::{MAX_ENTRIES, Reading},
-    short::ShortRule,
     stop::WalkState,
 };
 
 /// Stacks are read in aligned windows, which never straddle a page.
 pub const WINDOW_BYTES: u64 = 1024;
-/// A larger cache is no faster: its own lines are as cold as those of the rows.
-pub const SHORT_ENTRIES: usize = 1024;
-pub const LONG_ENTRIES: usize = 512;
-/// Script entries and their native frames take two each. Past half of the one's limit, the other's
-/// shrinks.
-pub const FRAME_SLOTS: usize = MAX_KERNEL_FRAMES + 5 + MAX_ENTRIES + 2 * MAX_SCRIPTED_USER_FRAMES;
+pub const CACHE_ENTRIES: usize = 512;
+/// A user frame takes one. With a runtime it takes two or four, and each of a script's entries two.
+pub const FRAME_SLOTS: usize = MAX_KERNEL_FRAMES + MAX_USER_FRAMES + SPARE_SLOTS;
+/// No frame starts in these last ones, so a frame and its caller can be read together.
+pub const SPARE_SLOTS: usize = 9;
 
+const _: () = assert!(2 * MAX_ENTRIES < MAX_USER_FRAMES);
+
+/// What every walk uses comes first, where it shares a page and BPF reaches it by short offsets.
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
 pub struct Scratch {
@@ -36,7 +36,7 @@ pub struct Scratch {
     pub window_start: u64,
     /// The next free slot of `frames`.
     pub frame_count: u64,
-    /// The slot at which the stack is too deep.
+    /// The slot at which the walk next looks at its depth and the clock.
     pub frame_limit: u64,
     /// The slot of the innermost user frame.
     pub leaf_slot: u32,
@@ -53,13 +53,14 @@ pub struct Scratch {
     pub unchecked_bytes: u64,
     /// In a timer's own state: what runs on its CPU.
     pub turn: Turn,
+    pub found: Found,
+    pub window: Window,
     /// Holds the registers and the cursor throughout the walk.
     pub handover: Handover,
     pub header: SampleHeader,
     /// Lies right after the header, so that both are sent at once.
     pub frames: [u64; FRAME_SLOTS],
-    pub window: Window,
-    pub cache: Cache,
+    pub cache: [CacheEntry; CACHE_ENTRIES],
     pub script: Script,
     pub hit: Hit,
 }
@@ -93,30 +94,20 @@ pub struct Turn {
 #[repr(C, align(64))]
 pub struct Window(pub [u64; WINDOW_BYTES as usize / 8]);
 
-/// The rules at addresses, each under one version of a process's mappings.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Cache {
-    /// The rule that was last looked up.
-    pub found: PackedRule,
-    /// The mapping that it was in, and its version. The next is most often in the same.
+pub struct Found {
+    /// The last that no granule had.
+    pub rule: PackedRule,
+    /// That of the last frame, and its version. The next is most often in the same.
     pub mapping: Mapping,
-    pub mapping_version: u64,
-    pub short: [ShortEntry; SHORT_ENTRIES],
-    pub long: [LongEntry; LONG_ENTRIES],
+    pub version: u64,
 }
 
-#[derive(Clone, Copy)]
-#[repr(C, align(16))]
-pub struct ShortEntry {
-    pub address: u64,
-    pub version: u32,
-    pub rule: ShortRule,
-}
-
+/// A rule that no granule has, under one version of a process's mappings.
 #[derive(Clone, Copy)]
 #[repr(C, align(32))]
-pub struct LongEntry {
+pub struct CacheEntry {
     pub address: u64,
     pub version: u32,
     pub rule: PackedRule,

@@ -50,6 +50,11 @@ impl ShortRule {
         (short.expand(arch) == *rule).then_some(short)
     }
 
+    /// False where a function has pushed nothing, and so can make no call.
+    pub fn has_frame(self, arch: &Arch) -> bool {
+        self.expand(arch).cfa_offset > 8
+    }
+
     /// Inlined into a step, this leaves the compiler only the few forms that it can give.
     #[inline(always)]
     pub fn expand(self, arch: &Arch) -> PackedRule {

@@ -61,6 +61,8 @@ stop_reasons! {
     BadScriptFrame = 20, "bad_script_frame";
     /// A virtual thread's outer frames lie in the heap, between its inner ones and its carrier's.
     FrozenFrames = 21, "frozen_frames";
+    /// The walk of a deep stack has taken all the time that one sample may.
+    OutOfTime = 22, "out_of_time";
 }
 
 impl Stop {

@@ -6,11 +6,11 @@ use fastrand::Rng;
 use sframe_common::{
     arch::{AARCH64, Arch, Machine, Registers, X86_64},
     packed::{Form, PackedRule, action, place},
-    record::MAX_USER_FRAMES,
     step::{Cursor, ThreadReader},
     stop::{Stop, WalkState},
 };
 
+const MAX_STEPS: usize = 1024;
 const STACK: u64 = 0x7000_0000;
 /// A register, the CFA, a base and a slot for the return address, and a base for FP. The clone
 /// check adds one.
@@ -74,7 +74,7 @@ fn walk(arch: Arch, seed: u64) -> (usize, WalkState) {
     let registers = array::from_fn(|_| word(&mut rng));
     let mut thread = Thread { arch, rng, registers, reads: 0 };
     let mut cursor = Cursor::new(&arch, &registers);
-    for depth in 0..MAX_USER_FRAMES {
+    for depth in 0..MAX_STEPS {
         let (rule, before) = (rule(&mut thread.rng, &arch), cursor);
         thread.reads = 0;
         let status = cursor.step(&arch, &rule, &mut thread);
@@ -97,7 +97,7 @@ fn walk(arch: Arch, seed: u64) -> (usize, WalkState) {
             cursor.settle(&mut thread);
         }
     }
-    (MAX_USER_FRAMES, WalkState::stopped(Stop::TooDeep))
+    (MAX_STEPS, WalkState::stopped(Stop::TooDeep))
 }
 
 #[test]

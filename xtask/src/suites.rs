@@ -24,7 +24,7 @@ const HOST_ONLY: &[&str] = &[
     "tracing::values::",
     "kernel::hidden_kernel_symbols",
     "chains::at_a_fixed_address",
-    "depth::a_stack_of_1000",
+    "depth::beyond::",
     "frames::roots_in_the_dynamic_linker",
     "frames::static_glibc",
     "kernel::the_kernel_side_logs",

@@ -49,13 +49,13 @@ pub fn test_packages(environment: &Environment, arch: Arch) -> Result<Packages> 
 pub fn bench(args: &[OsString]) -> Result<()> {
     let mut tools = vec![setup::BUILD, setup::BENCH];
     tools.extend(match args.first().and_then(|measurement| measurement.to_str()) {
-        Some("completeness") => {
+        Some("completeness" | "agent") => {
             &[setup::TESTS, setup::HOST_TESTS, setup::REAL_PROGRAMS, setup::PYTHON_PROGRAMS][..]
         }
-        Some("report") => &[setup::TESTS],
         Some("python") => &[setup::PYTHON_PROGRAMS],
         Some("jits") => &[setup::TESTS, setup::HOST_TESTS, setup::REAL_PROGRAMS, setup::JIT_PEERS],
-        _ => &[],
+        // For Go, and pprof.
+        _ => &[setup::TESTS],
     });
     let environment = setup::ensure(&tools)?;
     let mut cargo = cargo_running_as_root(&environment, "bench")?;

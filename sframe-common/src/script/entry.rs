@@ -5,7 +5,7 @@ use bytemuck::{Pod, Zeroable};
 use crate::{address::CodeAddress, stop::WalkState};
 
 /// Of one stack, anchors included.
-pub const MAX_ENTRIES: usize = 2048;
+pub const MAX_ENTRIES: usize = 6144;
 
 /// Heads a sample's entries, which go from the leaf to the root.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]

@@ -12,6 +12,7 @@ use crate::{
     address::CodeAddress,
     arch::{HOST, Machine},
     frame::FrameWord,
+    opaque,
     packed::{PackedRule, action},
     rule::{Register, Source},
     step::ThreadReader,
@@ -148,7 +149,8 @@ pub fn entry(
     let record = frame.caller.1.wrapping_sub(16);
     let height = record.wrapping_sub(frame.sp) as i64;
     let mut slot = |below: u64| match height >= below as i64 {
-        true => thread.read_ahead(record.wrapping_sub(below)).unwrap_or(0),
+        // Or LLVM carries on with a failed read's undefined value, which the verifier refuses.
+        true => opaque(thread.read_ahead(record.wrapping_sub(below)).unwrap_or(0)),
         false => 0,
     };
     let (bytecode, position) = (slot(BYTECODE_SLOT), slot(POSITION_SLOT));

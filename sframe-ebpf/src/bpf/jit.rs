@@ -5,7 +5,7 @@ use sframe_common::{
     frame::FrameWord,
     opaque,
     packed::action,
-    record::{MAX_KERNEL_FRAMES, MAX_SCRIPTED_USER_FRAMES, SHAPE_BITS, sent_bucket, shape_slot},
+    record::{MAX_KERNEL_FRAMES, MAX_USER_FRAMES, SHAPE_BITS, sent_bucket, shape_slot},
     scratch::{FRAME_SLOTS, Scratch},
     script::{
         Entry,
@@ -13,10 +13,11 @@ use sframe_common::{
         reader, v8,
     },
     step::ThreadReader as _,
-    stop::WalkState,
+    stop::{Stop, WalkState},
 };
 
 use super::{
+    depth::is_script_out_of_time,
     handover,
     maps::{SENT, SHAPES, as_loaded},
     memory::{Stack, UserMemory},
@@ -66,14 +67,14 @@ pub fn look(scratch: &mut Scratch) -> Verdict {
 #[inline(never)]
 pub fn mend_v8_rule(scratch: &mut Scratch) {
     let _verifier = NoResult;
-    let Scratch { cache, handover, script, frames, frame_count, .. } = scratch;
-    v8::mend(&mut cache.found);
-    if cache.found.cfa.kind() == action::FRAME_POINTER
+    let Scratch { found, handover, script, frames, frame_count, .. } = scratch;
+    v8::mend(&mut found.rule);
+    if found.rule.cfa.kind() == action::FRAME_POINTER
         && !handover.cursor.is_interrupted()
         && let Some(callee) = frames.get(opaque(frame_count.wrapping_sub(WORDS_A_FRAME)) as usize)
         && v8::has_own_rule(bytemuck::must_cast(*callee))
     {
-        v8::mend_caller(&mut cache.found, &mut script.reading, handover.cursor.pc, &mut UserMemory);
+        v8::mend_caller(&mut found.rule, &mut script.reading, handover.cursor.pc, &mut UserMemory);
     }
 }
 
@@ -108,7 +109,7 @@ fn announce(scratch: &mut Scratch, entry: Entry, key: u64) {
 pub fn end(scratch: &mut Scratch) {
     let _verifier = NoResult;
     if scratch.jit_reader == reader::V8 {
-        repeat(MAX_SCRIPTED_USER_FRAMES as u32, visit_v8, &mut &mut *scratch);
+        repeat(MAX_USER_FRAMES as u32, visit_v8, &mut &mut *scratch);
         if scratch.header.status == WalkState::HANDED_OVER {
             let sp = scratch.handover.cursor.sp;
             scratch.unwalked =
@@ -122,11 +123,16 @@ pub fn end(scratch: &mut Scratch) {
 }
 
 extern "C" fn visit_v8(depth: u64, scratch: &mut &mut Scratch) -> Flow {
+    let is_late = is_script_out_of_time(scratch, depth);
     let Scratch { window_start, window, handover, script, frames, frame_count, header, .. } =
         scratch;
     let first = u64::from(header.kernel_frames) % (MAX_KERNEL_FRAMES as u64 + 1) + WORDS_A_FRAME;
     let slot = opaque(first + depth * WORDS_A_FRAME);
     if slot >= *frame_count || slot > FRAME_SLOTS as u64 - 2 * WORDS_A_FRAME {
+        return Flow::Break;
+    }
+    if is_late {
+        (*frame_count, header.status) = (slot, WalkState::stopped(Stop::OutOfTime));
         return Flow::Break;
     }
     let [word, sp, _, _, next_word, next_sp, ..] = frames[slot as usize..] else {

@@ -5,6 +5,7 @@ mod blocks;
 mod calls;
 mod claim;
 mod crashes;
+mod depth;
 mod fields;
 mod handover;
 mod jit;
@@ -130,6 +131,12 @@ pub extern "C" fn each_task(iteration: &TaskIteration) -> i32 {
 #[raw_tracepoint]
 pub fn on_fork(context: RawTracePointContext) -> i32 {
     processes::inherit(Task::current(), Task::at(context.arg(1)));
+    0
+}
+
+#[raw_tracepoint]
+pub fn on_exec(_context: RawTracePointContext) -> i32 {
+    processes::announce_program(Task::current());
     0
 }
 

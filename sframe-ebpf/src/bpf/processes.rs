@@ -1,12 +1,13 @@
 //! Keeps the process map right across fork and exit, and decides who is in scope.
 //!
-//! Exec needs no hook: it changes the process's stamp, which disowns its mappings at that instant.
+//! An exec changes the process's stamp, which disowns its mappings at that instant.
 
+use aya_ebpf::bindings::BPF_RB_FORCE_WAKEUP;
 use aya_log_ebpf::warn;
-use sframe_common::{config::scope, mappings::Process};
+use sframe_common::{config::scope, mappings::Process, record::kind};
 
 use super::{
-    maps::{self, CGROUP, LEAVING, PROCESSES, config},
+    maps::{self, CGROUP, LEAVING, PROCESSES, RECORDS, config},
     task::Task,
 };
 
@@ -86,6 +87,15 @@ pub fn inherit(parent: Task, child: Task<false>) {
     let stamp = child.stamp();
     copy.launch_stamp = if launched { stamp } else { 0 };
     copy.stamp = if copy.stamp == parent.stamp() { stamp } else { 0 };
+}
+
+/// Wakes a reader that lets the events of the rest of the machine wait.
+#[inline(always)]
+pub fn announce_program(task: Task) {
+    if in_scope(task).is_some() {
+        // A full ring buffer has woken it already.
+        let _ = RECORDS.output::<u64>(u64::from(kind::EXECUTED), BPF_RB_FORCE_WAKEUP.into());
+    }
 }
 
 #[inline(always)]

@@ -15,7 +15,7 @@ use sframe_common::{
     frame::FrameWord,
     opaque,
     probe::calls::Start,
-    record::{MAX_KERNEL_FRAMES, MAX_USER_FRAMES, Origin, SampleHeader, kind},
+    record::{MAX_KERNEL_FRAMES, Origin, SampleHeader, kind},
     rule::Source,
     scratch::{FRAME_SLOTS, Scratch},
     script::reader,
@@ -26,7 +26,7 @@ use sframe_common::{
 
 use super::{
     claim::fetch_add,
-    handover, jit,
+    depth, handover, jit,
     maps::{RECORDS, as_loaded, config},
     memory::{NO_WINDOW, read_word},
     processes::Sampled,
@@ -187,8 +187,7 @@ fn add_user_frames<const MANNER: u8>(
 
     scratch.window_start = NO_WINDOW;
     scratch.header.status = WalkState::HANDED_OVER;
-    (scratch.slots_a_frame, scratch.frame_limit) =
-        (1, scratch.frame_count + MAX_USER_FRAMES as u64);
+    (scratch.slots_a_frame, scratch.frame_limit) = (1, scratch.frame_count + depth::UNTIMED_FRAMES);
     if let Some(process) = sampled.process {
         if script::has_runtime(process) {
             script::describe(sampled.task, process, &mut scratch.script.reading.subject);

@@ -12,8 +12,8 @@ use sframe_common::{
     mappings::Process,
     opaque,
     record::{
-        EXCERPT_BYTES, ExcerptHeader, HINT_SLOTS, MAX_KERNEL_FRAMES, MAX_SCRIPTED_USER_FRAMES,
-        SentBucket, kind, sent_bucket,
+        EXCERPT_BYTES, ExcerptHeader, HINT_SLOTS, MAX_KERNEL_FRAMES, MAX_USER_FRAMES, SentBucket,
+        kind, sent_bucket,
     },
     scratch::{Scratch, Script},
     script::{self, Description, Entry, Outcome, Section, Subject, mix, reader},
@@ -21,6 +21,7 @@ use sframe_common::{
 };
 
 use super::{
+    depth,
     maps::{HINTS, RECORDS, SENT, as_loaded, config},
     memory::UserMemory,
     repeat::{Flow, repeat},
@@ -72,7 +73,8 @@ pub fn begin(scratch: &mut Scratch) {
     put(scratch, 0, bytemuck::must_cast(section));
     scratch.slots_a_frame = section.words_a_frame.into();
     scratch.frame_count += 2 * (1 + count);
-    scratch.frame_limit = scratch.frame_count + 2 * MAX_SCRIPTED_USER_FRAMES as u64;
+    let untimed = scratch.frame_count + 4 * depth::UNTIMED_SCRIPT_FRAMES;
+    scratch.frame_limit = untimed.min(MAX_USER_FRAMES as u64);
 }
 
 #[inline(never)]
@@ -108,6 +110,10 @@ pub fn put(scratch: &mut Scratch, index: usize, words: [u64; 2]) {
 }
 
 extern "C" fn take_step(_index: u64, scratch: &mut &mut Scratch) -> Flow {
+    if depth::is_script_out_of_time(scratch, as_loaded(&scratch.script.reading.count)) {
+        scratch.script.status = WalkState::stopped(Stop::OutOfTime);
+        return Flow::Break;
+    }
     let script = &mut scratch.script;
     let status = match script::step(&mut script.reading, &mut UserMemory) {
         Outcome::Nothing => return Flow::Continue,

@@ -4,9 +4,10 @@ use sframe_common::{
     NoResult,
     arch::HOST,
     mappings::Process,
+    opaque,
     packed::{PackedRule, action},
-    record::MAX_SCRIPTED_USER_FRAMES,
-    scratch::{Cache, FRAME_SLOTS, Scratch},
+    record::MAX_USER_FRAMES,
+    scratch::{FRAME_SLOTS, Found, Scratch},
     script::{
         hotspot::{self, Verdict},
         reader,
@@ -16,12 +17,15 @@ use sframe_common::{
 };
 
 use super::{
-    jit,
+    depth, jit,
     maps::as_loaded,
     memory::Stack,
     repeat::{Flow, repeat},
     rules,
 };
+
+/// The verifier follows each of them.
+const FRAMES_A_CALL: u64 = 4;
 
 struct Walk<'a> {
     scratch: &'a mut Scratch,
@@ -35,60 +39,56 @@ pub fn walk(scratch: &mut Scratch, process: &Process) {
     scratch.leaf_slot = scratch.frame_count as u32;
     let walk = &mut Walk { scratch, process };
     if as_loaded(&walk.scratch.jit_reader) == reader::HOTSPOT {
-        repeat(MAX_SCRIPTED_USER_FRAMES as u32, visit_in_jvm, walk);
+        repeat(MAX_USER_FRAMES as u32, visit_in_jvm, walk);
         // Keeps LLVM from merging the two calls. With a choice of bodies, the verifier takes the
         // whole stack to be in use, and merges no paths.
         drop(NoResult);
     } else {
-        repeat(MAX_SCRIPTED_USER_FRAMES as u32, visit_frames, walk);
+        repeat(MAX_USER_FRAMES as u32, visit_frames, walk);
     }
 }
 
 /// A return costs as much as a step where the kernel guards against speculation. So each call takes
-/// several frames, until one is not in the cache of short rules.
+/// several frames of one mapping, until one has a rule that no granule holds.
 extern "C" fn visit_frames(_index: u64, walk: &mut Walk) -> Flow {
-    let (version, process) = (walk.scratch.header.version, walk.process);
-    let frame_limit = walk.scratch.frame_limit;
-    let (mut trail, cache) = Trail::of(walk.scratch);
-    let is_full = |trail: &Trail| *trail.frame_count >= frame_limit;
-
-    'cached: {
-        // Written out, since the verifier would follow a loop's every path.
-        macro_rules! visit_cached {
-            ($($_frame:literal)*) => {$(
-                let _ = $_frame;
-                if is_full(&trail) {
-                    return Flow::Break;
-                }
-                let Some(rule) = rules::cached(cache, version, trail.cursor.lookup_address().0) else {
-                    break 'cached;
-                };
-                if let Flow::Break = trail.visit(&rule.expand(&HOST)) {
-                    return Flow::Break;
-                }
-            )*};
-        }
-        visit_cached!(1 2 3 4);
-        return Flow::Continue;
-    }
-    let address = trail.cursor.lookup_address().0;
     let scratch = &mut *walk.scratch;
-    let has_rule = rules::find(&mut scratch.cache, process, version, address);
+    if !depth::allows_more(scratch) {
+        return Flow::Break;
+    }
+    let address = scratch.handover.cursor.lookup_address().0;
+    if !rules::enter_mapping(scratch, walk.process, address) {
+        scratch.header.status = WalkState::HANDED_OVER;
+        return Flow::Break;
+    }
+    let frame_limit = scratch.frame_limit;
+    let (mut trail, found) = Trail::of(scratch);
+    let (mut address, mut left) = (address, FRAMES_A_CALL);
+    while let Some(rule) = rules::find_quickly(&found.mapping, address) {
+        if let Flow::Break = trail.visit(&rule.expand(&HOST)) {
+            return Flow::Break;
+        }
+        // Kept as a loop: at each sample the CPU meets this code cold.
+        (address, left) = (trail.cursor.lookup_address().0, opaque(left) - 1);
+        if left == 0 || *trail.frame_count >= frame_limit || !found.mapping.contains(address) {
+            return Flow::Continue;
+        }
+    }
+    let has_rule = rules::find(scratch, address);
     if scratch.jit_reader == reader::V8 {
         jit::mend_v8_rule(scratch);
     }
-    let (mut trail, cache) = Trail::of(scratch);
+    let (mut trail, found) = Trail::of(scratch);
     if !has_rule {
         *trail.status = WalkState::HANDED_OVER;
         return Flow::Break;
     }
-    trail.visit(&cache.found)
+    trail.visit(&found.rule)
 }
 
 /// The JVM has the last word on code that is in no file. The parts are calls side by side, since the
 /// frames of nested ones may take only 512 bytes together.
 extern "C" fn visit_in_jvm(_index: u64, walk: &mut Walk) -> Flow {
-    if walk.scratch.frame_count >= walk.scratch.frame_limit {
+    if !depth::allows_more(walk.scratch) {
         return Flow::Break;
     }
     let address = walk.scratch.handover.cursor.lookup_address().0;
@@ -97,7 +97,7 @@ extern "C" fn visit_in_jvm(_index: u64, walk: &mut Walk) -> Flow {
             walk.scratch.header.status = WalkState::HANDED_OVER;
             return Flow::Break;
         }
-        if walk.scratch.cache.found.cfa.kind() != action::FRAME_POINTER {
+        if walk.scratch.found.rule.cfa.kind() != action::FRAME_POINTER {
             return visit_found(walk.scratch);
         }
     }
@@ -105,7 +105,7 @@ extern "C" fn visit_in_jvm(_index: u64, walk: &mut Walk) -> Flow {
     match jit::look(scratch) {
         // A plain copy between places so well aligned crashes LLVM.
         Verdict::Known => {
-            scratch.cache.found = as_loaded(&hotspot::found(&mut scratch.script.reading).rule)
+            scratch.found.rule = as_loaded(&hotspot::found(&mut scratch.script.reading).rule)
         }
         Verdict::Elsewhere => {}
         Verdict::Shapeless | Verdict::Unreadable => {
@@ -118,20 +118,13 @@ extern "C" fn visit_in_jvm(_index: u64, walk: &mut Walk) -> Flow {
 
 #[inline(never)]
 fn find_in_files(scratch: &mut Scratch, process: &Process, address: u64) -> bool {
-    let (cache, version) = (&mut scratch.cache, scratch.header.version);
-    match rules::cached(cache, version, address) {
-        Some(rule) => {
-            cache.found = rule.expand(&HOST);
-            true
-        }
-        None => rules::find(cache, process, version, address),
-    }
+    rules::enter_mapping(scratch, process, address) && rules::find(scratch, address)
 }
 
 #[inline(never)]
 fn visit_found(scratch: &mut Scratch) -> Flow {
-    let (mut trail, cache) = Trail::of(scratch);
-    trail.visit(&cache.found)
+    let (mut trail, found) = Trail::of(scratch);
+    trail.visit(&found.rule)
 }
 
 struct Trail<'a> {
@@ -145,13 +138,13 @@ struct Trail<'a> {
 
 impl<'a> Trail<'a> {
     #[inline(always)]
-    fn of(scratch: &'a mut Scratch) -> (Self, &'a mut Cache) {
+    fn of(scratch: &'a mut Scratch) -> (Self, &'a mut Found) {
         let Scratch { window_start, frame_count, slots_a_frame, handover, frames, window, .. } =
             scratch;
         let stack = Stack { window_start, window, registers: &handover.registers };
         let (cursor, status) = (&mut handover.cursor, &mut scratch.header.status);
         let trail = Self { cursor, stack, frames, frame_count, slots_a_frame, status };
-        (trail, &mut scratch.cache)
+        (trail, &mut scratch.found)
     }
 
     /// Notes the cursor's frame, and steps to its caller.

@@ -1,122 +1,189 @@
-//! The agent's CPU time and memory, with its defaults, while every core is busy.
+//! The agent's CPU time and memory, with its defaults, under several loads.
 
 use std::{
-    fs,
-    path::Path,
+    io::{Read as _, Write as _},
+    net::TcpStream,
+    os::unix::process::CommandExt as _,
     process::{Command, Stdio},
     thread,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context as _, Result};
-use rustix::process::Signal;
+use clap::ValueEnum;
+use rustix::process::{Pid, Signal};
 
 use crate::{
     meter::{self, MEBIBYTE},
     process::Running,
     recording::Recording,
+    report::{self, Series, Targets},
+    source,
+    workload::Workshop,
 };
 
-const ROWS: u32 = 10;
+const MIXED: [&str; 5] =
+    ["python", "compile_cpp", "compile_java", "compile_typescript", "brief_commands"];
+const LARGE_MACHINE: u32 = 256;
 
-/// Half a second of Python, and then five brief processes, one of them from a file that is new.
-const WORK: &str = r#"
-trap exit TERM
-cd "$(mktemp -d -p "$1")"; round=0
-while :; do
-    /usr/bin/python3 -c '
-import json, re, time, zlib
-data = {"words": ["word %d" % n for n in range(300)]}
-while time.process_time() < 0.5:
-    text = json.dumps(data)
-    sorted(re.findall(r"\w+", zlib.decompress(zlib.compress(text.encode())).decode()))'
-    round=$((round + 1))
-    cp /bin/true new; echo $$ $round >>new; ./new; rm new; ls /usr/bin | sort >/dev/null
-done"#;
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Load {
+    /// Python on each core
+    Steady,
+    /// The same, with a new process every half second and five brief ones
+    Churn,
+    /// 1,000 processes a second outside the scope
+    Outside,
+    /// python3, cc1plus, Java, Node and short commands together
+    Mixed,
+    /// The same, with as many samples as 256 cores give at 19 Hz
+    Wide19,
+    /// And at 99 Hz
+    Wide99,
+}
 
-/// A shell that runs `WORK`. Its trap waits for the command under way, so it leaves no orphan.
-struct Worker(Running);
+/// A function of `loads.sh`, in a process group of its own, which is killed when this is dropped.
+struct Work(Running);
 
-impl Worker {
-    fn pid(&self) -> u32 {
-        self.0.0.id()
+impl Work {
+    fn start(workshop: &Workshop, words: &[&str]) -> Result<Self> {
+        let mut shell = workshop.tool("sh", &[]);
+        Running::start(shell.arg(source("loads.sh")).args(words).process_group(0)).map(Self)
     }
 }
 
-impl Drop for Worker {
+impl Drop for Work {
     fn drop(&mut self) {
-        if self.0.signal(Signal::TERM).is_ok() {
-            let _ = self.0.0.wait();
+        let _gone = rustix::process::kill_process_group(Pid::from_child(&self.0.0), Signal::KILL);
+    }
+}
+
+struct Figures {
+    /// In percent of one core.
+    threads: f64,
+    in_kernel: f64,
+    peak_mebibytes: f64,
+    map_mebibytes: f64,
+    samples: f64,
+    complete: f64,
+    lost: f64,
+}
+
+pub fn run(loads: &[Load], seconds: u64) -> Result<()> {
+    let _statistics = aya::sys::enable_stats(aya::sys::Stats::RunTime)?;
+    let (workshop, mut targets) = (Workshop::new()?, Targets::default());
+    let cores = thread::available_parallelism()?.get() as u32;
+    report::start_table(
+        "The agent",
+        &[
+            "Load",
+            "Its threads, % of a core",
+            "Its BPF programs",
+            "Peak RSS, MiB",
+            "Maps, MiB",
+            "Samples a second",
+            "Whole, %",
+            "Lost",
+        ],
+    );
+    for &load in if loads.is_empty() { Load::value_variants() } else { loads } {
+        let Figures { threads, in_kernel, peak_mebibytes, map_mebibytes, samples, complete, lost } =
+            measure(load, &workshop, cores, Duration::from_secs(seconds))?;
+        let (pace, whole) = (samples / seconds as f64, 100.0 * complete / samples.max(1.0));
+        println!(
+            "| {load:?} | {threads:.3} | {in_kernel:.3} | {peak_mebibytes:.1} | {map_mebibytes:.1} | {pace:.0} | {whole:.2} | {lost} |"
+        );
+        let mut aim = |measure: &str, limit, result| {
+            let mut series = Series::default();
+            series.push(result);
+            targets.at_most(&format!("{load:?}: {measure}"), limit, &series);
+        };
+        match load {
+            Load::Steady => aim("its threads, % of the work", 0.07, threads / f64::from(cores)),
+            Load::Churn => aim("its threads, % of the work", 0.15, threads / f64::from(cores)),
+            Load::Outside => aim("% of a core", 0.5, threads + in_kernel),
+            Load::Mixed => aim("peak RSS, MiB", 70.0, peak_mebibytes),
+            Load::Wide19 => {
+                aim("its threads, % of a core", 50.0, threads);
+                aim("samples lost", 0.0, lost);
+            }
+            Load::Wide99 => {}
+        }
+    }
+    targets.print();
+    Ok(())
+}
+
+fn start_work(load: Load, workshop: &Workshop, cores: u32) -> Result<Vec<Work>> {
+    let on_each_core = |function| (0..cores).map(|_| Work::start(workshop, &[function])).collect();
+    match load {
+        Load::Steady => on_each_core("steady"),
+        Load::Churn => on_each_core("churn"),
+        Load::Outside => Ok(vec![Work::start(workshop, &["idle"])?]),
+        Load::Mixed | Load::Wide19 | Load::Wide99 => {
+            MIXED.iter().try_for_each(|program| workshop.real_program(program).map(drop))?;
+            Ok(vec![Work::start(workshop, &[&["mixed"], &MIXED[..]].concat())?])
         }
     }
 }
 
-pub fn run(minutes: u32) -> Result<()> {
-    let _statistics = aya::sys::enable_stats(aya::sys::Stats::RunTime)?;
-    let folder = tempfile::tempdir()?;
-    let start = |_| {
-        Running::start(Command::new("sh").args(["-c", WORK, "sh"]).arg(folder.path())).map(Worker)
+fn measure(load: Load, workshop: &Workshop, cores: u32, duration: Duration) -> Result<Figures> {
+    let work = start_work(load, workshop, cores)?;
+    let pids = work.iter().map(|it| it.0.0.id().to_string()).collect::<Vec<_>>().join(",");
+    let rate = match load {
+        Load::Wide19 => 19 * LARGE_MACHINE / cores,
+        Load::Wide99 => 99 * LARGE_MACHINE / cores,
+        _ => 19,
     };
-    let workers: Vec<_> =
-        (0..thread::available_parallelism()?.get()).map(start).collect::<Result<_, _>>()?;
-    let pids: Vec<_> = workers.iter().map(|worker| worker.pid().to_string()).collect();
-    let arguments = ["agent", "--store", "store", "--listen", "0", "-p", &pids.join(",")];
-    let agent = Recording::start_as(folder.path(), &arguments, Stdio::null())?;
+    let (store, rate) = (format!("{load:?}"), rate.to_string());
+    let arguments = ["agent", "--store", &store, "--listen", "0", "-F", &rate, "-p", &pids];
+    let agent = Recording::start_as(workshop.path(), &arguments, Stdio::null())?;
+    let read = || {
+        let in_kernel = meter::run_time_of_programs(agent.pid())?;
+        anyhow::Ok([agent.sframe.cpu_time()?, in_kernel].map(|time| time.as_secs_f64()))
+    };
 
-    let times = || -> Result<[f64; 3]> {
-        let work = workers.iter().map(|worker| seconds_with_children(worker.pid()));
-        let in_kernel = meter::run_time_of_programs(agent.pid())?.as_secs_f64();
-        Ok([own_seconds(agent.pid())?, in_kernel, work.sum::<Result<f64>>()?])
-    };
-    println!(
-        "| Minute | Its threads, % of the work | Its BPF programs, % | RSS, MiB | Heap in that | Maps, MiB | Files open |"
-    );
-    println!("|--:|--:|--:|--:|--:|--:|--:|");
-    let (began, mut before) = (Instant::now(), times()?);
-    for _ in 0..ROWS {
-        thread::sleep(Duration::from_secs(60) * minutes / ROWS);
-        let now = times()?;
-        let [own, in_kernel, work] = [0, 1, 2].map(|index| now[index] - before[index]);
-        before = now;
-        let status = format!("/proc/{}/status", agent.pid());
-        let kibibytes = |key| sum_of_fields(status.as_ref(), key);
-        let descriptors: Vec<_> =
-            fs::read_dir(format!("/proc/{}/fdinfo", agent.pid()))?.flatten().collect();
-        println!(
-            "| {:.1} | {:.3} | {:.3} | {:.1} | {:.1} | {:.1} | {} |",
-            began.elapsed().as_secs_f64() / 60.0,
-            100.0 * own / work,
-            100.0 * in_kernel / work,
-            kibibytes("VmRSS:") / 1024.0,
-            kibibytes("RssAnon:") / 1024.0,
-            meter::map_bytes(agent.pid())? as f64 / MEBIBYTE,
-            descriptors.len(),
-        );
+    // The first tables and names are made once.
+    thread::sleep(duration / 4);
+    let (counts_before, before) = (counts(&agent)?, read()?);
+    match load {
+        Load::Outside => start_processes(duration)?,
+        _ => thread::sleep(duration),
     }
-    let files = fs::read_dir(folder.path().join("store"))?.flatten();
-    let stored: u64 = files.filter_map(|file| Some(file.metadata().ok()?.len())).sum();
-    println!("\nStored: {:.0} bytes a second.", stored as f64 / began.elapsed().as_secs_f64());
+    let (after, counts_after) = (read()?, counts(&agent)?);
+    let percent = |at: usize| 100.0 * (after[at] - before[at]) / duration.as_secs_f64();
+    Ok(Figures {
+        threads: percent(0),
+        in_kernel: percent(1),
+        peak_mebibytes: meter::status_mebibytes(agent.pid(), "VmHWM:")?,
+        map_mebibytes: meter::map_bytes(agent.pid())? as f64 / MEBIBYTE,
+        samples: counts_after[0] - counts_before[0],
+        complete: counts_after[1] - counts_before[1],
+        lost: counts_after[2],
+    })
+}
+
+/// One a millisecond.
+fn start_processes(duration: Duration) -> Result<()> {
+    let began = Instant::now();
+    for due in 0..duration.as_millis() as u64 {
+        thread::sleep(Duration::from_millis(due).saturating_sub(began.elapsed()));
+        Command::new("/bin/true").status()?;
+    }
     Ok(())
 }
 
-fn sum_of_fields(file: &Path, key: &str) -> f64 {
-    let text = fs::read_to_string(file).unwrap_or_default();
-    let values = text.lines().filter_map(|line| line.strip_prefix(key)?.split_whitespace().next());
-    values.filter_map(|value| value.parse::<f64>().ok()).sum()
-}
-
-fn own_seconds(pid: u32) -> Result<f64> {
-    let mut nanoseconds = 0.0;
-    for thread in fs::read_dir(format!("/proc/{pid}/task"))? {
-        nanoseconds += sum_of_fields(&thread?.path().join("schedstat"), "");
-    }
-    Ok(nanoseconds / 1e9)
-}
-
-fn seconds_with_children(pid: u32) -> Result<f64> {
-    const UTIME: usize = 11;
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
-    let fields = stat.rsplit_once(") ").context("no name in stat")?.1.split(' ');
-    let ticks = fields.skip(UTIME).take(4).map(str::parse::<f64>).sum::<Result<f64, _>>()?;
-    Ok(ticks / rustix::param::clock_ticks_per_second() as f64)
+/// Of samples: all, complete and lost.
+fn counts(agent: &Recording) -> Result<[f64; 3]> {
+    let messages = agent.messages()?;
+    let address = messages.lines().find_map(|line| Some(line.split_once("http://")?.1));
+    let address = address.context("the agent does not listen")?;
+    let (mut connection, mut page) = (TcpStream::connect(address)?, String::new());
+    write!(connection, "GET /metrics HTTP/1.0\r\nHost: {address}\r\n\r\n")?;
+    connection.read_to_string(&mut page)?;
+    let count = |name: &str| {
+        let key = format!("sframe_{name}_total ");
+        page.lines().find_map(|line| line.strip_prefix(&key)?.parse().ok()).context(key.clone())
+    };
+    Ok([count("samples")?, count("complete_samples")?, count("lost_samples")?])
 }

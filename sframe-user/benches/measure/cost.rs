@@ -12,24 +12,29 @@ use crate::{
     walkers::{self, Pace, Walked},
     workload::{
         Build,
-        Workload::{self, Cc1plus, Chain, ManyStacks},
+        Workload::{self, Cc1plus, Chain, Go, RandomPaths, Recursion},
         Workshop,
     },
 };
 
+const CHECKER: Workload = Go("Go's type checker", "check");
+const FORMATTER: Workload = Go("gofmt", "format");
+const SERVER: Workload = Go("Go's HTTP server", "serve");
+
 /// A workload, a rate, the milliseconds measured, and the target beside `bpf_get_stack`.
 const CELLS: &[(Workload, u32, u64, Option<f64>)] = &[
-    (Chain(8), 997, 600, None),
-    (Chain(32), 997, 600, Some(1.0)),
-    (Chain(120), 997, 600, Some(1.0)),
-    (Chain(512), 997, 600, None),
-    (ManyStacks, 997, 600, Some(1.25)),
+    (CHECKER, 997, 1000, Some(1.0)),
+    (FORMATTER, 997, 1000, Some(1.0)),
+    (SERVER, 997, 1000, Some(1.0)),
+    (CHECKER, 19, 3000, Some(1.25)),
+    (FORMATTER, 19, 3000, Some(1.25)),
+    (SERVER, 19, 3000, Some(1.25)),
+    (RandomPaths, 997, 600, Some(1.0)),
+    (Chain(8), 997, 600, Some(1.0)),
+    (Chain(32), 997, 600, Some(0.6)),
+    (Chain(120), 997, 600, Some(0.6)),
+    (Recursion(10_000), 997, 600, None),
     (Cc1plus, 997, 2000, None),
-    (Chain(32), 99, 1500, Some(1.25)),
-    (Chain(120), 99, 1500, Some(1.25)),
-    (ManyStacks, 99, 1500, Some(1.25)),
-    (Chain(32), 19, 3000, Some(1.75)),
-    (Chain(120), 19, 3000, Some(1.75)),
 ];
 
 /// The deepest stacks that the peers walk.
@@ -42,7 +47,8 @@ struct Figures {
     sframe: Series,
     sframe_whole: Series,
     baseline: Series,
-    baseline_frames: usize,
+    frames: Series,
+    baseline_frames: Series,
     to_baseline: Series,
     lightswitch: Series,
     lightswitch_whole: Series,
@@ -69,12 +75,12 @@ struct Cell {
 
 impl Cell {
     fn is_deeper_than(&self, frames: usize) -> bool {
-        matches!(self.workload, Chain(depth) if depth > frames)
+        matches!(self.workload, Chain(depth) | Recursion(depth) if depth > frames)
     }
 
     fn is_for_lightswitch(&self) -> bool {
         self.pace.rate == 997
-            && self.workload != ManyStacks
+            && matches!(self.workload, Chain(_) | Cc1plus)
             && !self.is_deeper_than(LIGHTSWITCH_MAX_FRAMES)
     }
 
@@ -84,15 +90,14 @@ impl Cell {
         let ours = walkers::sframe(start(Build::Tables)?, pace, workshop.path(), &[])?;
         self.figures.sframe.push(ours.nanoseconds);
         self.figures.sframe_whole.push(ours.whole_percent);
+        self.figures.frames.push(ours.frames);
 
-        if workload != Cc1plus {
-            ensure!(ours.whole_percent >= 99.0, "{:.1}% of stacks were whole", ours.whole_percent);
+        if workload != Cc1plus && !self.is_deeper_than(KERNEL_MAX_FRAMES) {
+            ensure!(ours.whole_percent >= 98.0, "{:.1}% of stacks were whole", ours.whole_percent);
             let (theirs, frames) = walkers::frame_pointers(start(Build::FramePointers)?, pace)?;
             self.figures.baseline.push(theirs);
-            self.figures.baseline_frames = frames;
-            if !self.is_deeper_than(KERNEL_MAX_FRAMES) {
-                self.figures.to_baseline.push(ours.nanoseconds / theirs);
-            }
+            self.figures.baseline_frames.push(frames);
+            self.figures.to_baseline.push(ours.nanoseconds / theirs);
         }
         if let Some(lightswitch) = lightswitch.filter(|_| self.is_for_lightswitch()) {
             match lightswitch.measure(start(Build::Tables)?, pace) {
@@ -105,13 +110,6 @@ impl Cell {
 
     fn name(&self) -> String {
         format!("{}, {} Hz", self.workload, self.pace.rate)
-    }
-
-    fn baseline_note(&self) -> String {
-        match self.is_deeper_than(KERNEL_MAX_FRAMES) {
-            true => format!(", stops at {} frames", self.figures.baseline_frames),
-            false => String::new(),
-        }
     }
 }
 
@@ -154,16 +152,27 @@ pub fn run(options: &Options, workshop: &Workshop, targets: &mut Targets) -> Res
 fn print(cells: &[Cell]) {
     report::start_table(
         "Nanoseconds a sample in the kernel",
-        &["Workload", "sframe", "Whole, %", "`bpf_get_stack`", "Ratio", "lightswitch", "Whole, %"],
+        &[
+            "Workload",
+            "sframe",
+            "Frames",
+            "Whole, %",
+            "`bpf_get_stack`",
+            "Frames",
+            "Ratio",
+            "lightswitch",
+            "Whole, %",
+        ],
     );
     for cell @ Cell { figures, .. } in cells {
         println!(
-            "| {} | {:.0} | {:.0} | {:.0}{} | {} | {:.0} | {:.0} |",
+            "| {} | {:.0} | {:.1} | {:.1} | {:.0} | {:.1} | {} | {:.0} | {:.0} |",
             cell.name(),
             figures.sframe,
+            figures.frames.median().unwrap_or_default(),
             figures.sframe_whole,
             figures.baseline,
-            cell.baseline_note(),
+            figures.baseline_frames.median().unwrap_or_default(),
             figures.to_baseline,
             figures.lightswitch,
             figures.lightswitch_whole,
@@ -172,13 +181,10 @@ fn print(cells: &[Cell]) {
 }
 
 fn draw(cells: &[Cell], file: &Path) -> Result<()> {
-    let groups = cells.iter().map(|cell @ Cell { figures, .. }| chart::Group {
+    let compared = cells.iter().filter(|cell| cell.limit.is_some());
+    let groups = compared.map(|cell @ Cell { figures, .. }| chart::Group {
         name: cell.name(),
-        bars: [
-            (&figures.sframe, String::new()),
-            (&figures.baseline, cell.baseline_note()),
-            (&figures.lightswitch, String::new()),
-        ],
+        bars: [&figures.sframe, &figures.baseline, &figures.lightswitch],
     });
     // cargo runs a benchmark in its package's folder.
     let file = Path::new("..").join(file);

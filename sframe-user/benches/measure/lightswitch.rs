@@ -67,7 +67,7 @@ impl Lightswitch {
         // `_start` out of its graph.
         let graph = fs::read_to_string(self.folder.join("lightswitch.svg"))?;
         let whole_percent = 100.0 * samples_in(&graph, "main") / samples_in(&graph, "all").max(1.0);
-        Ok(Walked { nanoseconds, whole_percent })
+        Ok(Walked { nanoseconds, whole_percent, frames: 0.0 })
     }
 }
 

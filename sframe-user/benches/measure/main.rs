@@ -67,10 +67,14 @@ enum Measurement {
     },
     /// Memory and file descriptors over many brief processes, and with many live ones
     Churn,
-    /// The agent's CPU time and memory, on a machine that is busy
+    /// The agent's CPU time and memory, under several loads
     Agent {
-        #[arg(long, default_value = "20")]
-        minutes: u32,
+        /// [default: all]
+        #[arg(long, value_delimiter = ',')]
+        loads: Vec<agent::Load>,
+        /// For each load
+        #[arg(long, default_value = "60")]
+        seconds: u64,
     },
 }
 
@@ -98,7 +102,7 @@ struct Options {
     /// In `cost` and `programs`, only the workloads whose names start with one of these
     #[arg(long, value_delimiter = ',')]
     workloads: Vec<String>,
-    /// In `cost`, only these of 19, 99 and 997 Hz
+    /// In `cost`, only these of 19 and 997 Hz
     #[arg(long, value_delimiter = ',')]
     rates: Vec<u32>,
     /// lightswitch, `programs`, `scaling` and `loss` take half as many, rounded up
@@ -157,6 +161,6 @@ fn main() -> Result<()> {
         Some(Measurement::Tracing { rounds }) => tracing::run(rounds),
         Some(Measurement::Report { rounds }) => queries::run(rounds),
         Some(Measurement::Churn) => churn::run(),
-        Some(Measurement::Agent { minutes }) => agent::run(minutes),
+        Some(Measurement::Agent { loads, seconds }) => agent::run(&loads, seconds),
     }
 }

@@ -41,8 +41,11 @@ pub fn map_bytes(pid: u32) -> Result<u64> {
 
 /// Heap and stacks.
 pub fn anonymous_mebibytes(pid: u32) -> Result<f64> {
+    status_mebibytes(pid, "RssAnon:")
+}
+
+pub fn status_mebibytes(pid: u32, key: &'static str) -> Result<f64> {
     let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
-    let size =
-        status.lines().find_map(|line| line.strip_prefix("RssAnon:")).context("no RssAnon")?;
+    let size = status.lines().find_map(|line| line.strip_prefix(key)).context(key)?;
     Ok(size.trim().trim_end_matches(" kB").parse::<f64>()? / 1024.0)
 }

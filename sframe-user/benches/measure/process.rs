@@ -86,10 +86,13 @@ impl Copies {
         let allowed = rustix::thread::sched_getaffinity(None)?;
         let mut copies = Self(Vec::new());
         for cpu in (0..CpuSet::MAX_CPU).filter(|cpu| allowed.is_set(*cpu)) {
-            let (copy, mut only) = (Running::start(command)?, CpuSet::new());
+            let mut only = CpuSet::new();
             only.set(cpu);
-            rustix::thread::sched_setaffinity(Some(Pid::from_child(&copy.0)), &only)?;
-            copies.0.push((cpu, copy));
+            // It is inherited, so that the copy's first threads have it too.
+            rustix::thread::sched_setaffinity(None, &only)?;
+            let copy = Running::start(command);
+            rustix::thread::sched_setaffinity(None, &allowed)?;
+            copies.0.push((cpu, copy?));
         }
         copies.run_for(Self::START_UP)?;
         Ok(copies)

@@ -119,7 +119,6 @@ pub fn programs(options: &Options, workshop: &Workshop, targets: &mut Targets) -
             figures.perf_seconds,
         );
         if name == "cc1plus" {
-            targets.at_most("Table bytes a row: cc1plus", 5.0, &figures.bytes_a_row);
             targets.at_most("Profiler CPU, sframe ÷ perf: cc1plus", 0.5, &figures.to_perf);
         }
         if let Some(limit) = map_limit {

@@ -78,7 +78,7 @@ impl Recording {
         self.sframe.0.id()
     }
 
-    fn messages(&self) -> Result<String> {
+    pub fn messages(&self) -> Result<String> {
         Ok(String::from_utf8_lossy(&fs::read(self.folder.join("stderr"))?).into_owned())
     }
 

@@ -86,7 +86,7 @@ pub fn tenfold(options: &Options, workshop: &Workshop, targets: &mut Targets) ->
 }
 
 pub fn loss(options: &Options, workshop: &Workshop, targets: &mut Targets) -> Result<()> {
-    let mut rows = [Workload::ManyStacks, Workload::Chain(120)]
+    let mut rows = [Workload::RandomPaths, Workload::Chain(120)]
         .map(|workload| (workload, <[Series; 3]>::default()));
     let mut all_lost = 0.0;
     for _ in 0..options.long_rounds() {

@@ -34,6 +34,8 @@ pub struct Pace {
 pub struct Walked {
     pub nanoseconds: f64,
     pub whole_percent: f64,
+    /// The mean number of user frames. 0 where that is not known.
+    pub frames: f64,
 }
 
 fn owner_of_programs(profiler: &Option<&mut Running>) -> u32 {
@@ -43,15 +45,17 @@ fn owner_of_programs(profiler: &Option<&mut Running>) -> u32 {
 /// Profilers load tables in answer to ticks. The workload waits for that, so that a slow loader
 /// meets the same stretch of it as a quick one.
 pub fn warm_up(copies: &mut Copies, pace: Pace, profiler: &mut Option<&mut Running>) -> Result<()> {
-    let step = (Duration::from_secs(2) / pace.rate).max(Duration::from_millis(25));
+    const TICKS: u64 = 60;
+    let step = (Duration::from_secs(4) / pace.rate).max(Duration::from_millis(25));
     let mut steps_sampled = 0;
     for _ in 0..200 {
         copies.run_for(step)?;
         if let Some(profiler) = profiler {
             profiler.wait_until_idle()?;
         }
-        steps_sampled += u32::from(meter::ticks(owner_of_programs(profiler))?.count > 0);
-        if steps_sampled == 3 {
+        let ticks = meter::ticks(owner_of_programs(profiler))?.count;
+        steps_sampled += u32::from(ticks > 0);
+        if steps_sampled >= 3 && (profiler.is_none() || ticks >= TICKS) {
             return Ok(());
         }
     }
@@ -79,32 +83,37 @@ pub fn sframe(mut copies: Copies, pace: Pace, folder: &Path, options: &[&str]) -
     let nanoseconds = cost(&mut copies, pace, Some(&mut recording.sframe))?;
     let stats = recording.stop()?;
     let taken = number(&stats, "samples")? + number(&stats, "lost")?;
-    Ok(Walked { nanoseconds, whole_percent: 100.0 * number(&stats, "complete")? / taken })
+    let by_source = stats["frames"].as_object().context("the statistics have no frames")?;
+    let frames: f64 = by_source.values().filter_map(serde_json::Value::as_f64).sum();
+    let whole_percent = 100.0 * number(&stats, "complete")? / taken;
+    Ok(Walked { nanoseconds, whole_percent, frames: frames / taken })
 }
 
-/// `bpf_get_stack`'s nanoseconds a sample, and the most frames that it found.
-pub fn frame_pointers(mut copies: Copies, pace: Pace) -> Result<(f64, usize)> {
+/// `bpf_get_stack`'s nanoseconds a sample, and the mean number of user frames that it found.
+pub fn frame_pointers(mut copies: Copies, pace: Pace) -> Result<(f64, f64)> {
     let mut baselines: Vec<_> = copies
         .pids_by_cpu()
-        .map(|(_, pid)| attach_baseline(pid, pace.rate))
+        .map(|(cpu, pid)| attach_baseline(cpu as u32, pid, pace.rate))
         .collect::<Result<_>>()?;
     let nanoseconds = cost(&mut copies, pace, None)?;
     let mut records = RingBuf::try_from(baselines[0].map_mut("RECORDS").context("no ring")?)?;
-    let mut frames = 0;
+    let (mut stacks, mut frames) = (0, 0);
     while let Some(record) = records.next() {
-        frames = frames.max(record.len() / size_of::<u64>());
+        let words = record.as_chunks().0.iter().map(|word| i64::from_ne_bytes(*word));
+        (stacks, frames) = (stacks + 1, frames + words.filter(|address| *address > 0).count());
     }
     ensure!(frames > 0, "the baseline took no stack");
-    Ok((nanoseconds, frames))
+    Ok((nanoseconds, frames as f64 / f64::from(stacks)))
 }
 
-fn attach_baseline(pid: u32, rate: u32) -> Result<Ebpf> {
+/// On a CPU's timer, as sframe is, so that both see every thread.
+fn attach_baseline(cpu: u32, pid: u32, rate: u32) -> Result<Ebpf> {
     let mut bpf = EbpfLoader::new().override_global("PID", &pid, true).load(BASELINE)?;
     let program: &mut PerfEvent =
         bpf.program_mut("on_timer").context("no baseline program")?.try_into()?;
     program.load()?;
     let timer = PerfEventConfig::Software(SoftwareEvent::CpuClock);
     let period = SamplePolicy::Period(1_000_000_000 / u64::from(rate));
-    program.attach(timer, PerfEventScope::OneProcess { pid, cpu: None }, period, false)?;
+    program.attach(timer, PerfEventScope::AllProcessesOneCpu { cpu }, period, false)?;
     Ok(bpf)
 }

@@ -18,10 +18,14 @@ const PRELUDE: &str = "#define F __attribute__((noinline, noipa)) int\n";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Workload {
+    /// A title, and a part of `real.go`. Go keeps frame pointers, so both walkers get one binary.
+    Go(&'static str, &'static str),
     /// Spins under this many frames of distinct functions, of 32 to 144 bytes each.
     Chain(usize),
+    /// The same under one function.
+    Recursion(usize),
     /// Takes a new random path of 32 frames through 4,096 functions every few microseconds.
-    ManyStacks,
+    RandomPaths,
     /// The installed one, which has only one build.
     Cc1plus,
 }
@@ -29,8 +33,10 @@ pub enum Workload {
 impl fmt::Display for Workload {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
+            Self::Go(title, _) => write!(out, "{title}"),
             Self::Chain(depth) => write!(out, "{depth} frames"),
-            Self::ManyStacks => write!(out, "many stacks"),
+            Self::Recursion(depth) => write!(out, "a recursion of {depth}"),
+            Self::RandomPaths => write!(out, "random paths"),
             Self::Cc1plus => write!(out, "cc1plus"),
         }
     }
@@ -63,8 +69,10 @@ impl Workshop {
     /// Builds the workload when it is first asked for.
     pub fn command(&self, workload: Workload, build: Build) -> Result<Command> {
         match workload {
+            Workload::Go(_, part) => self.go(part),
             Workload::Chain(depth) => self.compile(&format!("chain{depth}"), &chain(depth)?, build),
-            Workload::ManyStacks => self.compile("many", &many_stacks()?, build),
+            Workload::Recursion(depth) => self.compile("recursion", &recursion(depth), build),
+            Workload::RandomPaths => self.compile("many", &random_paths()?, build),
             Workload::Cc1plus => {
                 let words = self.real_program("compile_cpp")?;
                 let mut command = self.tool(&words[0], &[]);
@@ -79,6 +87,18 @@ impl Workshop {
         let script = source("run.sh").to_string_lossy().into_owned();
         process::output(&mut self.tool("sh", &[&script, "prepare", function]))?;
         Ok(["sh", &script, "run", function].map(str::to_owned))
+    }
+
+    fn go(&self, part: &str) -> Result<Command> {
+        let program = self.path().join("real");
+        if !program.exists() {
+            let mut go = self.tool("go", &["build", "-o", "real"]);
+            process::output(go.arg(source("real.go")).env("CGO_ENABLED", "0"))?;
+        }
+        let root = process::output(&mut self.tool("go", &["env", "GOROOT"]))?;
+        let mut command = Command::new(program);
+        command.arg(part).env("CGO_ENABLED", "0").env("GOROOT", root.trim());
+        Ok(command)
     }
 
     fn compile(&self, stem: &str, code: &str, build: Build) -> Result<Command> {
@@ -113,7 +133,14 @@ fn chain(depth: usize) -> Result<String> {
     Ok(code)
 }
 
-fn many_stacks() -> Result<String> {
+fn recursion(depth: usize) -> String {
+    format!(
+        "{PRELUDE}F f(int n) {{ volatile int spin = !n; while (spin) {{}} return f(n - 1) + spin; }}\n\
+         int main(void) {{ return f({depth}) + 1; }}\n"
+    )
+}
+
+fn random_paths() -> Result<String> {
     const FUNCTIONS: usize = 4096;
     let mut code = format!(
         "{PRELUDE}extern int (*const next[{FUNCTIONS}])(unsigned long, int);\n\

@@ -14,10 +14,10 @@ pub fn flatten(file: &Path) -> anyhow::Result<(usize, Duration)> {
     let file = Inspected::open(file)?;
     let (started, mut count) = (Instant::now(), 0);
     for page in file.code_pages() {
-        let rows = file.tables.page(page).rows;
-        std::hint::black_box(kernel::encode(PageKey { table: 1, page }, &rows));
+        let (key, page) = (PageKey { table: 1, page }, file.tables.page(page));
+        std::hint::black_box(kernel::encode(key, &page, true));
         file.binary().file().release_pages();
-        count += rows.len();
+        count += page.rows.len();
     }
     Ok((count, started.elapsed()))
 }

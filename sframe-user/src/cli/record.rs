@@ -160,6 +160,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     let (run, intake) = Run::prepare(&options.run, measure)?;
     let needs = Needs {
         buffers: Some(options.run.memory_limit.buffers()),
+        period: counter.map(|_| period),
         switches,
         snapshots: min_wait.is_some(),
         bursts: !matches!(options.measured, Measured::Cpu),

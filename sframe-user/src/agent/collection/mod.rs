@@ -67,7 +67,11 @@ impl Agent {
     pub fn start(settings: &Settings, plan: Plan) -> Result<Self> {
         plan.budget.limit_reservations();
         let slicer = Slicer::new(plan.period, false, &plan.budget.room());
-        let needs = Needs { buffers: Some(plan.budget.buffers()), ..Needs::default() };
+        let needs = Needs {
+            buffers: Some(plan.budget.buffers()),
+            period: Some(plan.period),
+            ..Needs::default()
+        };
         let mut sampler = Sampler::load(settings, needs, Policy::default(), slicer.sink())?;
         let (requests, received) = mpsc::channel();
         let to_collector = requests.clone();

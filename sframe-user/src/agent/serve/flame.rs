@@ -5,7 +5,11 @@ use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
 use crate::{
-    profile::{Profile, label, output::html, query::function_name},
+    profile::{
+        Profile, label,
+        output::{drawn, html},
+        query::function_name,
+    },
     sys::text::printable,
 };
 
@@ -61,6 +65,7 @@ impl Tree {
                     stack.push(*name);
                 }
             }
+            drawn::shorten(&mut stack, || self.name(drawn::LEFT_OUT, "note"));
             self.add_stack(stack.drain(..), sample.weight());
             while self.bytes() > max_bytes {
                 self.keep_heaviest(self.nodes.len() / 2);

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use sframe_common::{
     packed::PackedRule,
     page::{PAGE_BYTES, PageKey, Words, find_rule},
+    rule::Rule,
 };
 
 use super::input::binary;
@@ -13,7 +14,7 @@ use crate::{
     sys::file::FileOffset,
     tables::{
         pclntab::{self, Location},
-        rows::{Row, Tables},
+        rows::{Page, Row, Tables},
         sframe::{self, Table},
     },
 };
@@ -64,6 +65,9 @@ pub fn flatten(input: &[u8]) {
         let rows = tables.page(number).rows;
         assert_eq!(rows[0].offset, 0);
         assert!(rows.is_sorted_by(|a, b| a.offset < b.offset && a.rule != b.rule));
+        let rule_at = |at| rows[rows.partition_point(|row| row.offset <= at) - 1].rule;
+        let early = tables.page_from_tables(number).rows;
+        assert!(early.iter().all(|it| it.rule == Rule::NONE || it.rule == rule_at(it.offset)));
         let page = EncodedPage::new(&rows);
         let lasts = rows[1..].iter().map(|next| next.offset - 1).chain([u16::MAX]);
         for (row, last) in rows.iter().zip(lasts) {
@@ -83,7 +87,8 @@ impl EncodedPage {
     const KEY: PageKey = PageKey { table: 1, page: 2 };
 
     pub fn new(rows: &[Row]) -> Self {
-        Self(kernel::encode(Self::KEY, rows))
+        let page = Page { rows: rows.into(), has_pending_rules: false, disagreements: 0 };
+        Self(kernel::encode(Self::KEY, &page, true))
     }
 
     pub fn find(&self, offset: u16) -> PackedRule {
@@ -93,7 +98,8 @@ impl EncodedPage {
 
 impl Words for EncodedPage {
     fn word(&self, index: u64) -> u64 {
-        self.0[index as usize].into()
+        // A granule is read before it is known to be there.
+        self.0.get(index as usize).map_or(0, |word| (*word).into())
     }
 }
 

@@ -84,7 +84,8 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
     let period = Duration::from_secs(1) / arguments.frequency;
     let room = memory_limit.impose();
     let slicer = Slicer::new(period, true, &room);
-    let needs = Needs { buffers: Some(memory_limit.buffers()), ..Needs::default() };
+    let needs =
+        Needs { buffers: Some(memory_limit.buffers()), period: Some(period), ..Needs::default() };
     let mut sampler = Sampler::load(&settings, needs, Policy::default(), slicer.sink())?;
     let window = Window::start(slicer, arguments.window, room)?;
     sampler.sample_on(Counter::clock(period))?;

@@ -15,7 +15,7 @@ pub fn write(base: &Profile, profile: &Profile, format: Format, out: &mut dyn Wr
     match format {
         Format::Pprof | Format::Timeline => super::write(&subtract(base, profile)?, format, out),
         Format::Folded => {
-            Ok(lines(base, profile)?.iter().try_for_each(|it| writeln!(out, "{it}"))?)
+            Ok(lines(base, profile, Stacks::of)?.iter().try_for_each(|it| writeln!(out, "{it}"))?)
         }
         Format::Html => html::write(profile, Some((base, false)), out),
         Format::Svg => flame_graph(base, profile, out),
@@ -23,8 +23,8 @@ pub fn write(base: &Profile, profile: &Profile, format: Format, out: &mut dyn Wr
 }
 
 /// `STACK BASE VALUE`, with callers before their callees.
-fn lines(base: &Profile, profile: &Profile) -> Result<Vec<String>> {
-    let [old, new] = [Stacks::of(base).checked()?, Stacks::of(profile).checked()?];
+fn lines(base: &Profile, profile: &Profile, fold: fn(&Profile) -> Stacks) -> Result<Vec<String>> {
+    let [old, new] = [fold(base).checked()?, fold(profile).checked()?];
     // Two builds of a program often have two names, and would then have no stack in common.
     let one_name = (base.threads().len() == 1 && profile.threads().len() == 1)
         .then(|| new.names(&new.lines.first()?.0).next())
@@ -56,7 +56,8 @@ fn flame_graph(base: &Profile, profile: &Profile, out: &mut dyn Write) -> Result
         "count" => printable(&kind.name),
         unit => printable(unit),
     };
-    svg::draw(options, &lines(base, profile)?, out).context("cannot draw the flame graph")
+    let lines = lines(base, profile, |side| Stacks::of(side).shortened())?;
+    svg::draw(options, &lines, out).context("cannot draw the flame graph")
 }
 
 /// As `pprof -diff_base` saves it: the base's samples are negative, and labelled.

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexSet;
 
+use super::drawn;
 use crate::{
     profile::{Kind, Line, Location, Profile, Sample, label, mark},
     sys::text::printable,
@@ -55,6 +56,17 @@ impl Stacks {
 
     fn number(&mut self, field: String) -> u32 {
         self.fields.insert_full(field).0 as u32
+    }
+
+    /// For a graph. Lines may then repeat.
+    pub fn shortened(mut self) -> Self {
+        let mark = self.number(drawn::LEFT_OUT.to_owned());
+        for (line, _) in &mut self.lines {
+            let mut fields = std::mem::take(line).into_vec();
+            drawn::shorten(&mut fields, || mark);
+            *line = fields.into();
+        }
+        self
     }
 
     /// Outermost first.

@@ -3,6 +3,7 @@
 mod destination;
 #[cfg(feature = "cli")]
 pub mod difference;
+pub mod drawn;
 mod folded;
 #[cfg(feature = "cli")]
 mod format;

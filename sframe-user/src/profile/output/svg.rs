@@ -8,7 +8,7 @@ use inferno::flamegraph::{
     color::{Color, PaletteMap},
 };
 
-use super::folded::Stacks;
+use super::{drawn, folded::Stacks};
 use crate::profile::{Kind, Profile, Sample, label, mark};
 
 /// inferno refuses to draw nothing.
@@ -24,7 +24,7 @@ const PARTS: u64 = 10_000;
 
 pub fn write(profile: &Profile, out: &mut dyn Write) -> Result<()> {
     let is_idle = |sample: &Sample| sample.text_label(label::IDLE).is_some();
-    let mut stacks = Stacks::of_some(profile, |sample| !is_idle(sample));
+    let mut stacks = Stacks::of_some(profile, |sample| !is_idle(sample)).shortened();
     let total = stacks.lines.iter().map(|(_, value)| *value).fold(0, u64::saturating_add);
     if total == 0 {
         return Ok(out.write_all(NO_SAMPLES.as_bytes())?);
@@ -102,7 +102,9 @@ fn palette<'a>(frames: impl Iterator<Item = &'a str>) -> PaletteMap {
         let [r, g, b] = match Kind::parse(frame).0 {
             Kind::Kernel => [100 + shade, 160 + shade, 245],
             Kind::Script(language) => language.colour.map(|part| part.saturating_add(shade)),
-            Kind::Native if frame.starts_with(mark::INCOMPLETE) => [190; 3],
+            Kind::Native if frame.starts_with(mark::INCOMPLETE) || frame == drawn::LEFT_OUT => {
+                [190; 3]
+            }
             Kind::Native => continue,
         };
         palette.insert(frame, Color { r, g, b });

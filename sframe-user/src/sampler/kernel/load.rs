@@ -23,7 +23,7 @@ use super::{
     btf::KernelTypes,
     deadlock,
     diagnostics::{self, Diagnostics},
-    events::Events,
+    events::{Events, Pauses},
     maps::{self, Accounts, MappedArray, Plain},
     page_store, pointer_auth,
     programs::{self, Triggers, hook},
@@ -108,6 +108,7 @@ impl Kernel {
             ("on_switch", "sched_switch", needs.switches != Switches::None),
             ("on_waking", "sched_waking", needs.wakers),
             ("on_signal", "signal_deliver", needs.crashes),
+            ("on_exec", "sched_process_exec", needs.rare_period().is_some()),
         ];
         let hooks = || hooks.iter().filter(|(.., is_needed)| *is_needed);
         let others = [("on_timer", needs.probes == 0), ("each_task", needs.snapshots)];
@@ -127,7 +128,12 @@ impl Kernel {
             needs.buffers.map_or(QUEUE_BYTES, |buffers| buffers.queue_bytes.min(QUEUE_BYTES));
         let mut take = |name| maps::take(&mut bpf, name);
         Ok(Self {
-            events: Events::start(RingBuf::try_from(take("RECORDS")?)?, queue_bytes, diagnostics)?,
+            events: Events::start(
+                RingBuf::try_from(take("RECORDS")?)?,
+                queue_bytes,
+                Pauses::new(needs.rare_period()),
+                diagnostics,
+            )?,
             pages: PageStore::new(take("PAGES")?, take("ROWS")?)?,
             processes: ProcessMap::new(take("PROCESSES")?, settings.scope.is_listed())?,
             sent: SentFunctions { buckets: MappedArray::new(take("SENT")?)?, seed },
@@ -193,6 +199,7 @@ fn create_maps(
         possible_cpus,
         every: needs.every,
         script_seed,
+        walk_time: needs.walk_time().as_nanos() as u64,
         offsets,
     });
     EbpfLoader::new()

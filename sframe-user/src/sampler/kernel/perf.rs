@@ -81,15 +81,21 @@ pub fn start_timer(cpu: u32, counter: Counter, program: BorrowedFd) -> io::Resul
 pub struct SidebandRing {
     event: File,
     memory: MmapRaw,
+    ring_bytes: usize,
     enabled_for: u64,
 }
 
-const RING_BYTES: usize = 512 << 10;
+/// Past 32 CPUs the rings shrink, since processes do not start on all at full speed.
+fn ring_bytes(cpus: usize) -> usize {
+    ((16 << 20) / cpus.next_power_of_two()).clamp(128 << 10, 512 << 10)
+}
+
 /// A record with a path of `PATH_MAX` bytes, after one that reports a loss.
 const MAX_RECORD_BYTES: usize = 4096 + 256;
 
 impl SidebandRing {
-    pub fn open(cpu: u32) -> io::Result<Self> {
+    pub fn open(cpu: u32, online_cpus: usize) -> io::Result<Self> {
+        let ring_bytes = ring_bytes(online_cpus);
         let event = open(
             Watched::Cpu(cpu),
             abi::PERF_TYPE_SOFTWARE,
@@ -112,8 +118,8 @@ impl SidebandRing {
             },
         )?;
         let memory =
-            MmapOptions::new().len(rustix::param::page_size() + RING_BYTES).map_raw(&event)?;
-        Ok(Self { event, memory, enabled_for: 0 })
+            MmapOptions::new().len(rustix::param::page_size() + ring_bytes).map_raw(&event)?;
+        Ok(Self { event, memory, ring_bytes, enabled_for: 0 })
     }
 
     /// Moves the waiting records to `records`. True if the ring was so full that some may be lost.
@@ -129,15 +135,16 @@ impl SidebandRing {
             )
         };
         let (start, end) = (tail.load(Ordering::Relaxed), head.load(Ordering::Acquire));
-        let (offset, length) = (start as usize % RING_BYTES, (end - start) as usize);
-        let before_wrap = length.min(RING_BYTES - offset);
+        let (offset, length) = (start as usize % self.ring_bytes, (end - start) as usize);
+        let before_wrap = length.min(self.ring_bytes - offset);
         for (offset, length) in [(offset, before_wrap), (0, length - before_wrap)] {
-            let data = self.memory.as_ptr().wrapping_add(self.memory.len() - RING_BYTES + offset);
+            let data =
+                self.memory.as_ptr().wrapping_add(self.memory.len() - self.ring_bytes + offset);
             // SAFETY: the kernel leaves the bytes between tail and head alone.
             records.extend_from_slice(unsafe { std::slice::from_raw_parts(data, length) });
         }
         tail.store(end, Ordering::SeqCst);
-        (head.load(Ordering::SeqCst) - start) as usize + MAX_RECORD_BYTES > RING_BYTES
+        (head.load(Ordering::SeqCst) - start) as usize + MAX_RECORD_BYTES > self.ring_bytes
     }
 
     /// False once the CPU has been offline, which ends its events for good.

@@ -9,6 +9,8 @@ use perf_event_open_sys::bindings as abi;
 pub struct Needs {
     /// For a profiler with a memory limit.
     pub buffers: Option<Buffers>,
+    /// Between two samples on a CPU, where that is known.
+    pub period: Option<Duration>,
     pub switches: Switches,
     /// Whether the state of every thread can be asked for.
     pub snapshots: bool,
@@ -27,6 +29,21 @@ pub struct Needs {
     /// Whether samples come in bursts, as a program's own actions make them. That takes a larger
     /// ring buffer, and leaves out our own process, whose work on a sample would cause more.
     pub bursts: bool,
+}
+
+/// The walk of a deep stack is cut short after this long.
+pub(super) const MAX_WALK_TIME: Duration = Duration::from_millis(3);
+
+impl Needs {
+    /// The program must get on between two samples.
+    pub(super) fn walk_time(&self) -> Duration {
+        self.period.map_or(MAX_WALK_TIME, |period| MAX_WALK_TIME.min(period / 4 * 3))
+    }
+
+    /// For a profiler that runs all the time, and so must do no more than its samples need.
+    pub fn rare_period(&self) -> Option<Duration> {
+        self.period.filter(|_| self.buffers.is_some_and(|it| it.are_samples_rare))
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use sframe_common::{
     arch::HOST,
     packed::PackedRule,
-    record::CHUNK_BYTES,
+    record::{CHUNK_BYTES, MAX_USER_FRAMES},
     script::Entry,
     step::{Cursor, ThreadReader},
     stop::{Stop, WalkState},
@@ -18,7 +18,6 @@ pub struct Walk {
     pub cursor: Cursor,
     pub signature_mask: u64,
     pub frames: Vec<Walked>,
-    pub max_frames: usize,
 }
 
 /// What is known of the cursor's frame.
@@ -48,7 +47,7 @@ impl Walk {
     ) -> Ending {
         let Self { copy, cursor, frames, .. } = self;
         let mut target = CopiedThread { copy, signature_mask: self.signature_mask, ran_out: false };
-        while frames.len() < self.max_frames {
+        while frames.len() < MAX_USER_FRAMES {
             target.ran_out = false;
             let (rule, entry) = match next(cursor, frames, &mut target) {
                 Next::Rule(rule, entry) => (rule, entry),

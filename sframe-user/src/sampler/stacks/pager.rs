@@ -15,6 +15,7 @@ use sframe_common::{
 use crate::{
     sampler::{kernel::PageStore, process::Image},
     sys::patience,
+    tables::rows::{Page, Tables},
 };
 
 /// Each page that a sample needs earns its file this many more. A file's cost so follows its hot
@@ -29,12 +30,15 @@ const SLOW_PAGE: Duration = Duration::from_millis(20);
 pub struct Pager {
     pub store: PageStore,
     wanted: VecDeque<(Weak<Image>, u32)>,
+    pages_ahead: usize,
     pub disagreements: u64,
 }
 
 impl Pager {
-    pub fn new(store: PageStore) -> Self {
-        Self { store, wanted: VecDeque::new(), disagreements: 0 }
+    /// Where samples are rare, a page costs more than the samples that it spares from userspace.
+    pub fn new(store: PageStore, are_samples_rare: bool) -> Self {
+        let pages_ahead = if are_samples_rare { 0 } else { PAGES_AHEAD };
+        Self { store, wanted: VecDeque::new(), pages_ahead, disagreements: 0 }
     }
 
     pub fn has_page(&self, image: &Image, address: u64) -> bool {
@@ -44,26 +48,34 @@ impl Pager {
     /// The rule at one of the file's own addresses.
     pub fn rule(&mut self, image: &Arc<Image>, address: u64) -> PackedRule {
         let key = key_of(image, address);
-        let was_missing_and_quick = !self.store.contains(key) && self.load(image, key);
+        let was_missing_and_quick =
+            !self.store.contains(key) && self.load(image, key, Tables::page_from_tables);
         if was_missing_and_quick && self.store.has_room_to_spare() {
-            self.wanted.extend(std::iter::repeat_n((Arc::downgrade(image), key.page), PAGES_AHEAD));
+            let near = (Arc::downgrade(image), key.page);
+            self.wanted.extend(std::iter::repeat_n(near, self.pages_ahead));
         }
-        self.store.rule(key, address as u16).unwrap_or(PackedRule::stop(Stop::UnreadableFile as u8))
+        let rule = self.store.rule(key, address as u16).or_else(|| {
+            self.store.contains(key).then(|| self.load(image, key, Tables::page))?;
+            self.store.rule(key, address as u16)
+        });
+        rule.unwrap_or(PackedRule::stop(Stop::UnreadableFile as u8))
     }
 
-    /// False if the page could not be made, or was slow to make, as code without tables is.
-    fn load(&mut self, image: &Arc<Image>, key: PageKey) -> bool {
+    /// False if the page could not be made, or was slow to make.
+    fn load(&mut self, image: &Arc<Image>, key: PageKey, make: fn(&Tables, u32) -> Page) -> bool {
         let (started, theirs) = (Instant::now(), Arc::clone(image));
         let flatten = move || {
-            let page = theirs.file().while_unchanged(|| Some(theirs.tables.page(key.page)));
+            let page = theirs.file().while_unchanged(|| Some(make(&theirs.tables, key.page)));
             theirs.file().release_pages();
             page
         };
         let Some(Some(page)) = patience::attempt(image.file().subject(), flatten) else {
             return false;
         };
-        self.disagreements += u64::from(page.disagreements);
-        self.store.insert(key, &page.rows);
+        if !self.store.contains(key) {
+            self.disagreements += u64::from(page.disagreements);
+        }
+        self.store.insert(key, &page);
         started.elapsed() < SLOW_PAGE
     }
 
@@ -87,7 +99,7 @@ impl Pager {
             .map(|page| PageKey { table: image.table, page })
             .find(|key| !self.store.contains(*key));
         if let Some(key) = nearest {
-            self.load(&image, key);
+            self.load(&image, key, Tables::page_from_tables);
         }
         true
     }

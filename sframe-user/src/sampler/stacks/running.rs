@@ -43,7 +43,8 @@ pub struct Sampler {
 impl Sampler {
     /// Samples every CPU once a `period`, and calls `sink` with each stack, on another thread.
     pub fn start(settings: &Settings, period: Duration, sink: impl Sink) -> Result<Self> {
-        let mut sampler = Self::load(settings, Needs::default(), Policy::default(), sink)?;
+        let needs = Needs { period: Some(period), ..Needs::default() };
+        let mut sampler = Self::load(settings, needs, Policy::default(), sink)?;
         sampler.sample_on(Counter::clock(period))?;
         Ok(sampler)
     }
@@ -83,7 +84,7 @@ impl Sampler {
         let worker = Worker::new(
             stream,
             tracker,
-            Pager::new(pages),
+            Pager::new(pages, needs.rare_period().is_some()),
             Weaver::new(catalogue, shapes, settings.frames),
             programs.signature_mask(),
             Delivery::new(policy, sink),

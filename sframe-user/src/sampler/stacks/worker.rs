@@ -10,7 +10,7 @@ use std::{
 use parking_lot::Mutex;
 use sframe_common::{
     packed::PackedRule,
-    record::{MAX_SCRIPTED_USER_FRAMES, MAX_USER_FRAMES, Origin},
+    record::Origin,
     rule::Source,
     script::{Entry, reader, v8},
     stop::{Stop, WalkState},
@@ -205,13 +205,11 @@ impl<S: Sink> Worker<S> {
         for mapping in self.user_frames.iter().filter_map(|it| space.find(it.word.address())) {
             mapping.note_needed(now);
         }
-        let is_scripted = raw.script().is_some() || compiled.is_some();
         let mut walk = Walk {
             copy: (**copy).clone(),
             cursor: copy.handover.cursor,
             signature_mask: self.signature_mask,
             frames: mem::take(&mut self.user_frames),
-            max_frames: if is_scripted { MAX_SCRIPTED_USER_FRAMES } else { MAX_USER_FRAMES },
         };
         let v8 = compiled.as_ref().filter(|it| it.reader() == reader::V8).map(|it| it.jit.clone());
         let mut native = |walk: &mut Walk, pauses_at: &dyn Fn(usize) -> bool| {

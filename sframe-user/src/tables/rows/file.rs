@@ -8,7 +8,7 @@ use super::{
     Row,
     code::{Flow, Reader},
     source::RuleSource as _,
-    sources::Sources,
+    sources::{Flattened, Sources},
     trampolines,
 };
 use crate::tables::{elf::Binary, pclntab};
@@ -27,6 +27,8 @@ pub struct Tables {
 pub struct Page {
     /// Ascending from offset 0, with equal neighbours merged.
     pub rows: Vec<Row>,
+    /// Whether the code that has no rule may get one from its instructions.
+    pub has_pending_rules: bool,
     /// Functions that start here and whose SFrame rows were overruled by `.eh_frame`.
     pub disagreements: u32,
 }
@@ -43,11 +45,22 @@ impl Tables {
     /// The rows for the file's own addresses from `number * PAGE_BYTES` on. Damage costs only the
     /// rules of the functions that it touches.
     pub fn page(&self, number: u32) -> Page {
+        self.flatten(number, true)
+    }
+
+    /// The same, but rules that take a reading of instructions are left pending. Most such code never
+    /// gets a sample.
+    pub fn page_from_tables(&self, number: u32) -> Page {
+        self.flatten(number, false)
+    }
+
+    fn flatten(&self, number: u32, derives_all: bool) -> Page {
         let start = u64::from(number) * PAGE_BYTES;
         let page = start..start + PAGE_BYTES;
-        let (spans, disagreements) =
-            self.sources().map(|sources| sources.flatten(&self.binary, &page)).unwrap_or_default();
-        Page { rows: spans.rows(&page), disagreements }
+        let flatten = |sources: &Sources| sources.flatten(&self.binary, &page, derives_all);
+        let Flattened { spans, has_pending_rules, disagreements } =
+            self.sources().map(flatten).unwrap_or_default();
+        Page { rows: spans.rows(&page), has_pending_rules, disagreements }
     }
 
     /// The start of the function that the tables have at `address`.

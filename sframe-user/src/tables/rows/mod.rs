@@ -31,4 +31,7 @@ pub use self::{
     code::{Exit, exit_from, look_ahead},
     survey::{Disagreement, Survey},
 };
-pub use self::{ends::Ends, file::Tables};
+pub use self::{
+    ends::Ends,
+    file::{Page, Tables},
+};

@@ -29,6 +29,13 @@ pub(super) struct Sources {
     pub(super) root: Reach,
 }
 
+#[derive(Default)]
+pub(super) struct Flattened {
+    pub spans: Spans,
+    pub has_pending_rules: bool,
+    pub disagreements: u32,
+}
+
 impl Sources {
     pub(super) fn find(binary: &Binary) -> Option<Self> {
         let arch = binary.arch().filter(|_| !binary.is_relocatable())?;
@@ -66,7 +73,12 @@ impl Sources {
         functions.any(|it| it.spans.iter().any(|(_, rule)| rule.action == Action::Root))
     }
 
-    pub(super) fn flatten(&self, binary: &Binary, page: &Range<u64>) -> (Spans, u32) {
+    pub(super) fn flatten(
+        &self,
+        binary: &Binary,
+        page: &Range<u64>,
+        derives_all: bool,
+    ) -> Flattened {
         // A trampoline, or the start of a thread, can straddle the page's edge.
         let window = code::widened(page, code::CONTEXT_BYTES.max(trampolines::MAX_BYTES));
         let layers = self.stack().map(|source| source.functions(binary, &window));
@@ -96,10 +108,19 @@ impl Sources {
         spans = self.root.code.iter().filter_map(stub).fold(spans, |spans, stub| stub.over(spans));
         // This reads the code in order, so the scattered reads below find it in the cache.
         let clone_numbers = self.code.clone_numbers(binary, &window);
-        let mut debug_frame = Vec::new();
-        if self.code.has_gaps(binary, &window, &spans) {
-            debug_frame = self.debug_frame.functions(binary, &window);
-            spans = spans.over(join(&debug_frame));
+        let has_gaps = self.code.has_gaps(binary, &window, &spans);
+        let debug_frame =
+            if has_gaps { self.debug_frame.functions(binary, &window) } else { Vec::new() };
+        spans = spans.over(join(&debug_frame));
+        let functions: Vec<_> =
+            layers.iter().flatten().chain(&debug_frame).map(|it| it.addresses.clone()).collect();
+
+        // Where a thread or a coroutine starts depends on the rules around it, derived ones included.
+        let has_pending_rules = has_gaps
+            && !derives_all
+            && clone_numbers.is_empty()
+            && self.code.thread_marks(binary, &[], &functions, &spans).len() == 0;
+        if has_gaps && !has_pending_rules {
             let bounds = |window: &_| {
                 self.bounds(binary, window).chain(self.debug_frame.bounds(binary, window)).collect()
             };
@@ -107,12 +128,14 @@ impl Sources {
             spans = spans.over(derived);
         }
 
-        let functions: Vec<_> =
-            layers.iter().flatten().chain(&debug_frame).map(|it| it.addresses.clone()).collect();
         let resolvers = self.code.resolver_marks(binary, &functions, &spans);
         spans = spans.marked(&resolvers);
         let threads = self.code.thread_marks(binary, &clone_numbers, &functions, &spans);
         let trampolines = trampolines::find(binary, &self.arch, &window, functions.into_iter());
-        (spans.marked(&threads).marked(&trampolines), disagreements)
+        Flattened {
+            spans: spans.marked(&threads).marked(&trampolines),
+            has_pending_rules,
+            disagreements,
+        }
     }
 }

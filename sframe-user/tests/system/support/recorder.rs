@@ -1,5 +1,7 @@
 //! Running `sframe record`.
 
+use std::thread;
+
 use tempfile::TempDir;
 
 use super::{Process, Profile, command, slowdown, text};
@@ -33,11 +35,21 @@ impl Recorder {
     /// The same, with sframe's command line passed to a launcher such as `unshare`.
     #[track_caller]
     pub fn start_under(launcher: &[&str], args: &[&str]) -> Self {
+        Self::start_at(997, launcher, args)
+    }
+
+    #[track_caller]
+    pub fn start_at(rate: u64, launcher: &[&str], args: &[&str]) -> Self {
         let outputs = tempfile::tempdir().unwrap();
-        let rate = (997 / slowdown()).to_string();
+        let rate = (rate / slowdown()).to_string();
         let mut command = command(&[launcher, &[SFRAME, "record", "-F", &rate]].concat());
         for (option, name) in OUTPUTS {
             command.args([option, &text(&outputs.path().join(name))]);
+        }
+        // Emulated, the verifier takes seconds over the readers of runtimes, which most tests never reach.
+        let has_runtime = |test: &str| ["python", "java"].iter().any(|it| test.contains(it));
+        if slowdown() > 1 && !thread::current().name().is_some_and(has_runtime) {
+            command.args(["--frames", "native"]);
         }
         command.args(args);
         let process = Process::spawn(command);

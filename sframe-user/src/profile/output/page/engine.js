@@ -5,6 +5,9 @@ import { Clock, unmarked } from './common.js';
 
 /** @import { Data, Graph, Period, Ranking, Tree, View, Weight } from './types.js' */
 
+// As in `drawn.rs`.
+const [MAX_FRAMES, OUTER_FRAMES, INNER_FRAMES] = [1200, 100, 200];
+
 /** @param {string} text */
 const literal = (text) => text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
 /** @param {number[][]} samples */
@@ -168,16 +171,17 @@ export class Engine {
     const [names, nodes] = [new Map(), new Map()];
     for (const [stack, labels, value] of samples) {
       let at = -1;
-      /** @type {(text: string, kind: string) => void} */
-      const descend = (text, kind) => {
+      const process = this.labels[labels].get('process') ?? this.labels[labels].get('thread') ?? '[unknown]';
+      const path = [[process, 'process']];
+      for (const [frames, kind] of stacks[stack].map((place) => places[place])) {
+        frames.forEach((frame) => path.push([unmarked(texts[frame]), kind]));
+      }
+      if (path.length > MAX_FRAMES) path.splice(OUTER_FRAMES, path.length - OUTER_FRAMES - INNER_FRAMES, ['[frames left out]', 'note']);
+      for (const [text, kind] of path) {
         const name = entry(names, `${kind};${text}`, () => tree.names.push([text, kind]) - 1);
         const parent = at;
         at = entry(nodes, `${parent};${name}`, () => tree.nodes.push([parent, name, 0, 0]) - 1);
         tree.nodes[at][2] += value;
-      };
-      descend(this.labels[labels].get('process') ?? this.labels[labels].get('thread') ?? '[unknown]', 'process');
-      for (const [frames, kind] of stacks[stack].map((place) => places[place])) {
-        frames.forEach((frame) => descend(unmarked(texts[frame]), kind));
       }
       tree.nodes[at][3] += value;
     }

@@ -32,13 +32,13 @@ impl Cpus {
     /// Sets up the CPUs that are new or have been offline, and adds them to `new`.
     pub fn refresh(&mut self, poller: &OwnedFd, new: &mut Vec<u32>) -> Result<()> {
         self.0.retain(|_, sideband| sideband.is_alive());
-        for number in aya::util::online_cpus()
-            .map_err(|(path, error)| anyhow!("cannot read {path}: {error}"))?
-        {
+        let online = aya::util::online_cpus()
+            .map_err(|(path, error)| anyhow!("cannot read {path}: {error}"))?;
+        for &number in &online {
             if self.0.contains_key(&number) {
                 continue;
             }
-            let sideband = match SidebandRing::open(number) {
+            let sideband = match SidebandRing::open(number, online.len()) {
                 // It has just gone offline.
                 Err(error) if error.raw_os_error() == Some(libc::ENODEV) => continue,
                 opened => opened.map_err(|error| explain(number, &error))?,

@@ -10,16 +10,9 @@ use std::{
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustix::event::{Timespec, epoll};
 
-use super::{super::diagnostics::Diagnostics, cpus::Timers, queue::Queue, rings::KernelRings};
-
-/// Samples that the kernel finished wait this long for us at most.
-const POLL_PERIOD: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
-
-/// Bounds our wake-ups on a machine that starts thousands of processes a second.
-const MIN_PAUSE: Duration = Duration::from_micros(500);
-
-/// The same, after a pass that has found only anonymous code, which a program can map without end.
-const CALM_PAUSE: Duration = Duration::from_millis(4);
+use super::{
+    super::diagnostics::Diagnostics, cpus::Timers, pauses::Pauses, queue::Queue, rings::KernelRings,
+};
 
 const HOTPLUG_PERIOD: Duration = Duration::from_millis(400);
 
@@ -28,6 +21,8 @@ pub(super) struct Shared {
     pub(super) timers: Mutex<Timers>,
     pub(super) arrived: Condvar,
     pub(super) poller: OwnedFd,
+    /// Without the rings of process events.
+    pub(super) walker_poller: OwnedFd,
     pub(super) stop_signal: OwnedFd,
     pub(super) stopping: AtomicBool,
     pub(super) ended: AtomicBool,
@@ -40,13 +35,14 @@ pub fn hurry_this_thread() {
 }
 
 impl Shared {
-    pub(super) fn drain(&self, mut diagnostics: Diagnostics) {
+    pub(super) fn drain(&self, pauses: Pauses, mut diagnostics: Diagnostics) {
         hurry_this_thread();
         let (mut cpus_checked, mut without_timer) = (Instant::now(), Vec::new());
+        let [mut last_exec, mut last_pass] = [Instant::now(); 2];
         loop {
             let stopping = self.stopping.load(Ordering::Acquire);
             let mut queue = self.queue.lock();
-            let was_urgent = queue.drain();
+            let pass = queue.drain();
             let checks_cpus = cpus_checked.elapsed() >= HOTPLUG_PERIOD;
             if checks_cpus {
                 cpus_checked = Instant::now();
@@ -69,13 +65,27 @@ impl Shared {
             if is_done {
                 return;
             }
-            thread::sleep(if was_urgent || !has_ready { MIN_PAUSE } else { CALM_PAUSE });
-            if !unsettled {
-                let mut woken = [const { std::mem::MaybeUninit::uninit() }; 64];
-                let _interrupted = epoll::wait(&self.poller, &mut woken, Some(&POLL_PERIOD));
+            let (now, sleep) = (Instant::now(), pauses.sleep(pass));
+            if pass.has_exec {
+                last_exec = now;
+            }
+            let doze = pauses.doze(pass, now - last_exec).filter(|_| !unsettled);
+            let is_in_a_burst = now - std::mem::replace(&mut last_pass, now) < 2 * sleep;
+            if unsettled || is_in_a_burst {
+                thread::sleep(sleep);
+            }
+            if !unsettled && !doze.is_some_and(|doze| is_woken(&self.walker_poller, doze)) {
+                is_woken(&self.poller, pauses.poll());
             }
         }
     }
+}
+
+/// Waits for that, or for `timeout`.
+fn is_woken(poller: &OwnedFd, timeout: Duration) -> bool {
+    let mut woken = [const { std::mem::MaybeUninit::uninit() }; 64];
+    let timeout = Timespec::try_from(timeout).unwrap_or_default();
+    epoll::wait(poller, &mut woken, Some(&timeout)).is_ok_and(|(events, _)| !events.is_empty())
 }
 
 fn report(error: &anyhow::Error) {

@@ -6,6 +6,7 @@ mod cpus;
 mod drainer;
 mod event;
 mod fairness;
+mod pauses;
 mod queue;
 mod records;
 mod rings;
@@ -39,6 +40,7 @@ use rings::KernelRings;
 pub use self::drainer::hurry_this_thread;
 pub use copy::{ChunkPool, StackCopy};
 pub use event::{Change, Event, Excerpt, FileName, Mapped, RawSample, c_text};
+pub use pauses::Pauses;
 pub use stream::Stream;
 #[cfg(any(test, fuzzing))]
 pub use {records::Assembler, sideband::parse as parse_sideband};
@@ -53,14 +55,19 @@ impl Events {
     pub(super) fn start(
         ring: RingBuf<MapData>,
         queue_bytes: usize,
+        pauses: Pauses,
         diagnostics: Diagnostics,
     ) -> Result<Self> {
-        let poller = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         let stop_signal = eventfd(0, EventfdFlags::CLOEXEC)?;
-        let no_data = epoll::EventData::new_u64(0);
-        epoll::add(&poller, &stop_signal, no_data, epoll::EventFlags::IN)?;
-        // Edge-triggered, or any waiting sample would wake us, whatever the walker asks for.
-        epoll::add(&poller, &ring, no_data, epoll::EventFlags::IN | epoll::EventFlags::ET)?;
+        let new_poller = || {
+            let poller = epoll::create(epoll::CreateFlags::CLOEXEC)?;
+            let no_data = epoll::EventData::new_u64(0);
+            epoll::add(&poller, &stop_signal, no_data, epoll::EventFlags::IN)?;
+            // Edge-triggered, or any waiting sample would wake us, whatever the walker asks for.
+            epoll::add(&poller, &ring, no_data, epoll::EventFlags::IN | epoll::EventFlags::ET)?;
+            anyhow::Ok(poller)
+        };
+        let (poller, walker_poller) = (new_poller()?, new_poller()?);
         let mut cpus = Cpus::default();
         cpus.refresh(&poller, &mut Vec::new())?;
 
@@ -69,6 +76,7 @@ impl Events {
             timers: Mutex::default(),
             arrived: Condvar::new(),
             poller,
+            walker_poller,
             stop_signal,
             stopping: AtomicBool::new(false),
             ended: AtomicBool::new(false),
@@ -76,7 +84,7 @@ impl Events {
         let for_thread = Arc::clone(&shared);
         let drainer = thread::Builder::new()
             .name("sframe-drain".into())
-            .spawn(move || for_thread.drain(diagnostics))?;
+            .spawn(move || for_thread.drain(pauses, diagnostics))?;
         Ok(Self { shared, drainer: Some(drainer) })
     }
 

@@ -19,7 +19,7 @@ use sframe_common::{
 };
 
 use super::maps::{MappedArray, Plain};
-use crate::tables::rows::Row;
+use crate::tables::rows::Page;
 
 /// Two slabs. Each has room for the largest possible page: 65,536 rows, and 32,768 long rules.
 pub const MIN_TABLE_BYTES: u32 = 2 << 20;
@@ -28,7 +28,7 @@ pub const MAX_TABLE_BYTES: u32 = 1 << 30;
 /// What the hash map spends on a page: an element and a bucket.
 const INDEX_ENTRY_BYTES: u64 = 72;
 
-/// A page of real code takes about 10 KiB.
+/// A page of real code takes about 18 KiB, or 10 without its granules.
 pub(super) fn max_pages(table_bytes: u32) -> u32 {
     table_bytes / 2048
 }
@@ -86,14 +86,16 @@ impl PageStore {
         self.starts.contains_key(&key)
     }
 
-    /// The same search that the kernel does, on the same words.
+    /// The same search that the kernel does, on the same words. `None` also if the rule is pending.
     pub fn rule(&self, key: PageKey, offset: u16) -> Option<PackedRule> {
         page::find_rule(self, *self.starts.get(&key)?, key, offset)
     }
 
-    pub fn insert(&mut self, key: PageKey, rows: &[Row]) {
+    pub fn insert(&mut self, key: PageKey, page: &Page) {
         self.starts.get(&key).copied().inspect(|old| self.remove(*old));
-        let encoded = super::page_encoding::encode(key, rows);
+        // Once room is short, more pages are worth more than quicker ones.
+        let has_granules = self.usage.bytes < self.array.memory.len() as u64 / 4 * 3;
+        let (encoded, rows) = (super::page_encoding::encode(key, page, has_granules), &page.rows);
         let words = (encoded.len() as u32).next_multiple_of(BLOCK_WORDS);
         let start = self.make_room(words);
         for (slot, word) in self.words()[start as usize..].iter().zip(encoded) {

@@ -5,8 +5,11 @@ use sframe_common::{
     rule::{Action, Cfa, Place, Rule, Source, Step},
 };
 
-use super::{MIN_TABLE_BYTES, PageStore, Plain, Row};
-use crate::sampler::kernel::{Kernel, Needs, Scope, Settings};
+use super::{MIN_TABLE_BYTES, Page, PageStore, Plain};
+use crate::{
+    sampler::kernel::{Kernel, Needs, Scope, Settings},
+    tables::rows::Row,
+};
 
 /// On real maps, which no sample reads.
 fn store() -> PageStore {
@@ -23,10 +26,8 @@ fn rule(key: PageKey, offset: u16) -> Rule {
 }
 
 fn insert(store: &mut PageStore, key: PageKey, rows: u16) {
-    store.insert(
-        key,
-        &Vec::from_iter((0..rows).map(|offset| Row { offset, rule: rule(key, offset) })),
-    );
+    let rows = (0..rows).map(|offset| Row { offset, rule: rule(key, offset) }).collect();
+    store.insert(key, &Page { rows, has_pending_rules: false, disagreements: 0 });
 }
 
 #[test]

@@ -98,8 +98,14 @@ impl Walker {
         let mapping = mapping_at(mappings, address)?;
         let (image, address) = (image(&mapping.module), address.wrapping_sub(mapping.bias));
         let key = PageKey { table: image.table, page: (address / PAGE_BYTES) as u32 };
-        let encode = || Encoded(kernel::encode(key, &image.tables.page(key.page).rows));
-        page::find_rule(self.pages.entry(key).or_insert_with(encode), 0, key, address as u16)
+        let encode = |page| Encoded(kernel::encode(key, &page, true));
+        let find = |page: &Encoded| page::find_rule(page, 0, key, address as u16);
+        let early = || encode(image.tables.page_from_tables(key.page));
+        let page = self.pages.entry(key).or_insert_with(early);
+        find(page).or_else(|| {
+            *page = encode(image.tables.page(key.page));
+            find(page)
+        })
     }
 }
 
@@ -112,7 +118,8 @@ struct Encoded(Vec<u32>);
 
 impl Words for Encoded {
     fn word(&self, index: u64) -> u64 {
-        self.0[index as usize].into()
+        // A granule is read before it is known to be there.
+        self.0.get(index as usize).map_or(0, |word| (*word).into())
     }
 }
 

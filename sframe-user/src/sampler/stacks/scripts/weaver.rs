@@ -131,7 +131,8 @@ impl Weaver {
         }
         let is_ill_fitting = placement.has_gap || placement.placed() < self.functions.len();
         // A call that is starting has left what an earlier one wrote, and nothing has confirmed it.
-        let is_checked = !pairs_frames && stop.is_none() && script_stop != Some(Stop::TooDeep);
+        let is_cut = matches!(script_stop, Some(Stop::TooDeep | Stop::OutOfTime));
+        let is_checked = !pairs_frames && stop.is_none() && !is_cut;
         if is_ill_fitting && is_checked && placement::is_at_edge(&roles) {
             let stop = Some(Stop::BadScriptFrame);
             return Some(Woven { frames: native.to_vec(), stop, script_frames: 0 });

@@ -10,19 +10,20 @@ use std::{
     time::Duration,
 };
 
-use sframe_common::time::Time;
+use sframe_common::{record::kind, time::Time};
 
 use super::{
     Change, Event, Mapped, RawSample, Timed,
     fairness::Fairness,
+    pauses::Pass,
     records::{self, Assembler},
     rings::Rings,
     sideband,
 };
-use crate::sys::clock;
+use crate::{sampler::kernel::triggers::MAX_WALK_TIME, sys::clock};
 
 /// A sample is in its ring within this long of its time.
-const WALK_TIME: Duration = Duration::from_millis(2);
+const WALK_TIME: Duration = MAX_WALK_TIME.saturating_add(Duration::from_millis(1));
 /// A pass ends here even if records keep coming, or the tables that would stem them are never loaded.
 const BYTES_A_PASS: usize = 512 << 10;
 
@@ -89,11 +90,11 @@ impl<R: Rings> Queue<R> {
 
     /// Once we have read an event, whatever caused it is in some ring. So after one more pass over
     /// all rings, nothing that matters to it can still arrive, and no clock or delay is needed.
-    /// True if anything has come but mappings of anonymous code, which can wait.
-    pub fn drain(&mut self) -> bool {
+    pub fn drain(&mut self) -> Pass {
         let began = clock::now();
         self.drain_sideband();
-        self.is_behind = !self.drain_samples();
+        let mut pass = Pass::default();
+        self.is_behind = !self.drain_samples(&mut pass);
         // A sample vouches for all that came before it in its ring. Other events vouch for nothing
         // that is still there.
         let vouching = self.held.iter().filter(|timed| {
@@ -116,13 +117,14 @@ impl<R: Rings> Queue<R> {
             Event::Change { change: Change::Mapped(mapped), .. } => mapped.file.inode != 0,
             _ => true,
         };
-        let is_urgent = self.is_behind || self.held.iter().any(is_urgent);
+        pass.is_urgent = self.is_behind || self.held.iter().any(is_urgent);
+        pass.has_changes = self.held.iter().any(|it| matches!(it.event, Event::Change { .. }));
         self.backlog.ready.fetch_add(settled, Relaxed);
         self.ready.extend(self.held.drain(..settled));
         let drained = if self.is_behind { self.watermark } else { began };
         let earliest_held = self.held.first().map_or(Time::NEVER, |timed| timed.time);
         self.settled = self.settled.max((drained - WALK_TIME).min(earliest_held));
-        is_urgent
+        pass
     }
 
     /// Whether another drain is due, even if no ring has anything new.
@@ -135,11 +137,12 @@ impl<R: Rings> Queue<R> {
     }
 
     /// False if it stopped before the ring buffer was empty.
-    fn drain_samples(&mut self) -> bool {
+    fn drain_samples(&mut self, pass: &mut Pass) -> bool {
         let mut drained = 0;
         while drained < BYTES_A_PASS {
             let Some(record) = self.rings.next_record() else { return true };
             drained += record.len();
+            pass.has_exec |= record.first() == Some(&kind::EXECUTED);
             let waiting = self.backlog.bytes.load(Relaxed) + self.assembler.chunk_bytes();
             let timed = if let Some(resumed) = records::resumed(&record) {
                 Timed { time: resumed.origin.time, event: Event::Resumed(resumed) }
