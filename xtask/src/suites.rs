@@ -40,18 +40,23 @@ const NEWEST_KERNEL_ONLY: &[&str] =
 const TWO_MACHINES_SUFFICE: &[&str] = &[
     "containers::",
     "crashes::",
+    "depth::",
+    "doctor::",
     "family::",
     "fields::",
+    "foreign_probes::",
     "latency::",
     "leaks::",
     "processes::",
     "python::",
     "scopes::",
+    "tracing::",
+    "waits::",
     "guest::deadlock::",
     "guest::hot_plug::",
     "guest::hung_files::",
-    "guest::whole_system::kernel_threads",
-    "guest::whole_system::the_agent",
+    "guest::probes::",
+    "guest::whole_system::",
 ];
 
 /// Left out on the host, which these would disturb.

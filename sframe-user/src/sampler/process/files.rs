@@ -85,9 +85,9 @@ impl OpenFile {
     fn is_current(&self, mapped: &Mapped) -> bool {
         match &self.held {
             Held::Binary(file) => {
-                file.is_untouched()
-                    && file.status().is_ok_and(|found| locate::has_what_was_mapped(&found, mapped))
-                    && self.image().is_none_or(|image| image.file().is_untouched())
+                let source = self.image().map(|it| it.file()).filter(|it| !Arc::ptr_eq(it, file));
+                file.untouched_status().is_some_and(|it| locate::has_what_was_mapped(&it, mapped))
+                    && source.is_none_or(|source| source.is_untouched())
             }
             Held::Other { .. } => true,
             Held::Nothing => false,

@@ -25,7 +25,6 @@ pub trait Machine {
 
     // The walker's side: see `ProcessMap`.
     fn listed_pids(&self) -> Vec<u32>;
-    fn is_listed(&self, pid: u32) -> bool;
     fn install(&mut self, pid: u32, entry: &ProcessEntry) -> bool;
     fn clear(&mut self, pid: u32);
 }
@@ -55,10 +54,6 @@ impl Machine for ThisMachine {
 
     fn listed_pids(&self) -> Vec<u32> {
         self.processes.pids()
-    }
-
-    fn is_listed(&self, pid: u32) -> bool {
-        self.processes.contains(pid)
     }
 
     fn install(&mut self, pid: u32, entry: &ProcessEntry) -> bool {

@@ -121,7 +121,12 @@ impl Kept {
 
     /// Whether nothing at all has happened to the file. This never waits.
     pub fn is_untouched(&self) -> bool {
-        self.revision() == Some(self.opened)
+        self.untouched_status().is_some()
+    }
+
+    /// Its status, if that is so.
+    pub fn untouched_status(&self) -> Option<Statx> {
+        self.status().ok().filter(|found| Revision::of(found) == self.opened)
     }
 
     /// Whether it has the content that it had, whatever has happened to its names.
@@ -148,7 +153,7 @@ impl Kept {
         self.found_changed_at.get().copied()
     }
 
-    pub fn status(&self) -> io::Result<Statx> {
+    fn status(&self) -> io::Result<Statx> {
         status_at(CWD, &self.path)
     }
 

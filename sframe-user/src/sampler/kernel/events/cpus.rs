@@ -4,6 +4,7 @@ use std::{
     collections::BTreeMap,
     fs::File,
     os::fd::{AsFd as _, OwnedFd},
+    sync::LazyLock,
 };
 
 use anyhow::{Context as _, Result, anyhow, bail};
@@ -32,6 +33,10 @@ impl Cpus {
     /// Sets up the CPUs that are new or have been offline, and adds them to `new`.
     pub fn refresh(&mut self, poller: &OwnedFd, new: &mut Vec<u32>) -> Result<()> {
         self.0.retain(|_, sideband| sideband.is_alive());
+        static POSSIBLE: LazyLock<Option<usize>> = LazyLock::new(|| aya::util::nr_cpus().ok());
+        if *POSSIBLE == Some(self.0.len()) {
+            return Ok(());
+        }
         let online = aya::util::online_cpus()
             .map_err(|(path, error)| anyhow!("cannot read {path}: {error}"))?;
         for &number in &online {

@@ -135,10 +135,8 @@ impl<M: Machine> Tracker<M> {
             Change::Forked { parent } => self.fork(pid, parent),
             Change::Executed { name } => {
                 let before = self.processes.remove(&pid);
-                let listed = || self.scope.is_listed() && self.machine.is_listed(pid);
                 let in_scope = before.as_ref().is_some_and(|before| before.in_scope)
-                    || matches!(self.scope, Scope::All)
-                    || listed();
+                    || matches!(self.scope, Scope::All);
                 if in_scope || !self.scope.is_listed() {
                     let parent = before.map_or(0, |before| before.space.parent);
                     self.processes

@@ -141,10 +141,6 @@ impl Machine for Simulation {
         self.walker.keys().copied().collect()
     }
 
-    fn is_listed(&self, pid: u32) -> bool {
-        self.walker.contains_key(&pid)
-    }
-
     fn install(&mut self, pid: u32, entry: &ProcessEntry) -> bool {
         self.walker.insert(pid, (entry.stamp, entry.version, entry.mappings.to_vec()));
         true

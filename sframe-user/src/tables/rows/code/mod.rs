@@ -137,7 +137,7 @@ impl Code {
 
     /// The places in `window` where a thread may be asked for.
     pub fn clone_numbers(&self, binary: &Binary, window: &Range<u64>) -> Vec<u64> {
-        threads::clone_numbers(&Reader::new(binary, self.arch), &self.within(window))
+        threads::clone_numbers(&mut Reader::new(binary, self.arch), &self.within(window))
     }
 
     /// Rules for the starts of threads and coroutines, to replace those of `spans`.

@@ -19,8 +19,8 @@ pub const REACH: u64 = 256;
 
 type Marks = Vec<(Range<u64>, Rule)>;
 
-/// The places in `code` that may load the number of `clone`.
-pub fn clone_numbers(reader: &Reader, code: &[Range<u64>]) -> Vec<u64> {
+/// The places in `code` that load the number of `clone`, and go on to the call.
+pub fn clone_numbers(reader: &mut Reader, code: &[Range<u64>]) -> Vec<u64> {
     let mut found = Vec::new();
     for code in code {
         let bytes = reader.binary.bytes_at(code.start);
@@ -29,7 +29,16 @@ pub fn clone_numbers(reader: &Reader, code: &[Range<u64>]) -> Vec<u64> {
             found.extend(memmem::find_iter(bytes, needle).map(|at| code.start + at as u64));
         }
     }
+    found.retain(|start| system_call(reader, *start).is_some());
     found
+}
+
+/// The instruction that takes the number which is loaded at `start`.
+fn system_call(reader: &mut Reader, start: u64) -> Option<Range<u64>> {
+    let number = Convention::of(&reader.arch).system_call_number;
+    let mut setup = reader.sweep(start).take(MAX_STEPS).skip(1);
+    let (at, call) = setup.find(|(_, it)| it.flow != Flow::Next || it.writes(number))?;
+    (call.flow == Flow::SystemCall).then_some(at..at + u64::from(call.length))
 }
 
 /// The rules that replace those of `spans`.
@@ -59,13 +68,8 @@ pub fn marks(
 /// It is if it calls a function without making a frame, which a child of `fork` would never do.
 fn clone(reader: &mut Reader, start: u64, spans: &Spans) -> Option<Marks> {
     let arch = reader.arch;
-    let number = Convention::of(&arch).system_call_number;
-    let mut setup = reader.sweep(start).take(MAX_STEPS).skip(1);
-    let (at, call) = setup.find(|(_, it)| it.flow != Flow::Next || it.writes(number))?;
-    drop(setup);
-    let shared = at + u64::from(call.length);
-    let (decided, child) =
-        fork_in_the_road(reader, shared).filter(|_| call.flow == Flow::SystemCall)?;
+    let Range { start: at, end: shared } = system_call(reader, start)?;
+    let (decided, child) = fork_in_the_road(reader, shared)?;
 
     let Action::Step(step) = spans.rule_at(at)?.action else { return None };
     let mut state = State::of(&arch, step);
