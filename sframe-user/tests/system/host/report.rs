@@ -81,7 +81,9 @@ fn a_recording_converts_merges_and_filters() {
     assert_eq!(folded(&scratch, &either), chain);
     assert_eq!(folded(&scratch, &format!("{either} --where process=inlines")), "");
     assert_refused(&scratch, &format!("{pprof} --where proces=x"), "pid, process, thread, tid");
-    report(&scratch, &format!("{either} -o chain.pb.gz"));
+    // pprof keeps a compiler's clones apart, and the kernel and the dynamic linker have some.
+    let clones = r"'\.(isra|part|cold|constprop|llvm)|_\[k\]$|ld-linux'";
+    report(&scratch, &format!("{either} --ignore {clones} -o chain.pb.gz"));
     assert_agrees_with_pprof(&scratch, "chain.pb.gz chain.pb.gz", "cpu", "ns");
 }
 
