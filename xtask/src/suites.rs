@@ -55,8 +55,22 @@ const TWO_MACHINES_SUFFICE: &[&str] = &[
     "guest::deadlock::",
     "guest::hot_plug::",
     "guest::hung_files::",
+    "guest::pointer_auth::with_sframe",
     "guest::probes::",
     "guest::whole_system::",
+];
+
+/// Of those, the ones that do not depend on the architecture either.
+const ONE_MACHINE_SUFFICES: &[&str] = &[
+    "containers::",
+    "doctor::",
+    "family::short_lived",
+    "processes::a_reused_pid",
+    "scopes::",
+    "guest::deadlock::",
+    "guest::hot_plug::",
+    "guest::hung_files::",
+    "guest::whole_system::kernel_threads",
 ];
 
 /// Left out on the host, which these would disturb.
@@ -109,13 +123,14 @@ pub enum Matrix {
     Thin,
 }
 
-/// In a thin matrix, the guest least like the host runs all its tests, and the one most like it
+/// In a thin matrix, the guest least like the host runs most tests, and the one most like it
 /// stands in for the host.
 pub fn left_out_of_guest(matrix: Matrix, is_host_arch: bool, is_newest: bool) -> Vec<&'static str> {
     let mut left_out =
         [HOST_ONLY, if is_newest { &[] } else { NEWEST_KERNEL_ONLY }, &skipped()].concat();
     match (matrix, is_host_arch, is_newest) {
-        (Matrix::Full, ..) | (Matrix::Thin, false, false) => {}
+        (Matrix::Full, ..) => {}
+        (Matrix::Thin, false, false) => left_out.extend(ONE_MACHINE_SUFFICES),
         (Matrix::Thin, true, true) => {
             let runs_on_host = |name: &&str| !GUEST_ONLY.iter().any(|it| name.starts_with(it));
             let repeats = TWO_MACHINES_SUFFICE.iter().chain(NEWEST_KERNEL_ONLY).copied();

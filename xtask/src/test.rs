@@ -27,6 +27,8 @@ pub fn run(all: bool, filter: Option<&str>) -> Result<()> {
         conda::GET_MICROMAMBA
     );
     let mut environment = environment(if all { setup::SERVERS } else { &[] })?;
+    // In one go, which keeps more cores busy than a build for each use.
+    environment.cargo().args(["test", "--workspace", "--no-run"]).run()?;
     // These take minutes, and only one module needs them.
     if all && filter.is_none_or(|it| "host::packages::".contains(it) || it.contains("packages")) {
         let installs = installs::make(&environment)?;
@@ -42,7 +44,6 @@ pub fn run(all: bool, filter: Option<&str>) -> Result<()> {
         cargo.args(suites::skipping(&left_out));
         anyhow::Ok(cargo)
     };
-    cargo(&["--no-run"])?.run()?;
     let threads = TESTS_A_CORE * thread::available_parallelism().map_or(1, NonZero::get);
     let mut system = cargo(&["--test", "*"])?;
     system.arg(format!("--test-threads={threads}")).args(suites::skipping(&skipped));

@@ -69,9 +69,10 @@ impl Shared {
             if pass.has_exec {
                 last_exec = now;
             }
-            let doze = pauses.doze(pass, now - last_exec).filter(|_| !unsettled);
-            let is_in_a_burst = now - std::mem::replace(&mut last_pass, now) < 2 * sleep;
-            if unsettled || is_in_a_burst {
+            let since_pass = now - std::mem::replace(&mut last_pass, now);
+            let doze = pauses.doze(pass, since_pass, now - last_exec);
+            // A pass that comes alone needs no pause.
+            if unsettled || since_pass < 2 * sleep {
                 thread::sleep(sleep);
             }
             if !unsettled && !doze.is_some_and(|doze| is_woken(&self.walker_poller, doze)) {

@@ -118,7 +118,8 @@ impl<R: Rings> Queue<R> {
             _ => true,
         };
         pass.is_urgent = self.is_behind || self.held.iter().any(is_urgent);
-        pass.has_changes = self.held.iter().any(|it| matches!(it.event, Event::Change { .. }));
+        let changes = self.held.iter().filter(|it| matches!(it.event, Event::Change { .. }));
+        pass.changes = changes.count() as u32;
         self.backlog.ready.fetch_add(settled, Relaxed);
         self.ready.extend(self.held.drain(..settled));
         let drained = if self.is_behind { self.watermark } else { began };
