@@ -104,7 +104,9 @@ pub fn run(loads: &[Load], seconds: u64) -> Result<()> {
             Load::Outside => aim("% of a core", 0.5, threads + in_kernel),
             Load::Mixed => aim("peak RSS, MiB", 70.0, peak_mebibytes),
             Load::Wide19 => {
-                aim("its threads, % of a core", 50.0, threads);
+                // The agent's own time is taken from the work, and so from its samples.
+                let scale = f64::from(19 * LARGE_MACHINE) / pace;
+                aim("its threads, % of a core, at the full rate", 50.0, threads * scale);
                 aim("samples lost", 0.0, lost);
             }
             Load::Wide99 => {}

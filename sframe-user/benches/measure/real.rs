@@ -23,7 +23,7 @@ const RATE: u32 = 997;
 /// A name, a function of `programs/run.sh`, and the target for map memory in MiB.
 const PROGRAMS: &[(&str, &str, Option<f64>)] = &[
     ("cc1plus", "compile_cpp", None),
-    ("python3", "python", Some(16.0)),
+    ("python3", "python", Some(13.0)),
     ("rustc", "compile_rust", Some(24.0)),
     ("short commands", "brief_commands", None),
 ];
