@@ -28,23 +28,25 @@ fn record_frames(modes: &str) -> Profile {
 }
 
 #[track_caller]
-pub fn assert_no_caller_is_skipped(profile: &Profile) {
+/// These are profiles of `leaf` and of `unlinked`.
+pub fn assert_no_caller_is_skipped(of_leaf: &Profile, of_spin: &Profile) {
     let [leaf, spin] = ["leaf", "middle;spin"].map(|end| format!("{MAIN};early;outer;{end}"));
-    for (function, chain) in [("leaf", &leaf), ("spin", &spin)] {
+    for (profile, function, chain) in [(of_leaf, "leaf", &leaf), (of_spin, "spin", &spin)] {
         let is_right = |stack: &Stack| match stack.stop {
             None => stack.matches(chain),
             Some(_) => stack.is_leaf_end_of(chain, stack.user.len()),
         };
         profile.assert_none("a wrong chain", |stack| stack.spins_in(function) && !is_right(stack));
     }
-    profile.assert_chain(&leaf);
+    of_leaf.assert_chain(&leaf);
     let is_uncertain = |stack: &Stack| stack.stop.as_deref() == Some("uncertain_caller");
-    profile.assert_all("cut, with the reason", |stack| stack.spins_in("spin"), is_uncertain);
+    of_spin.assert_all("cut, with the reason", |stack| stack.spins_in("spin"), is_uncertain);
 }
 
 #[test]
 fn a_function_without_a_linked_frame_has_its_caller_or_a_reason() {
-    assert_no_caller_is_skipped(&record_frames("leaf unlinked"));
+    let both = record_frames("leaf unlinked");
+    assert_no_caller_is_skipped(&both, &both);
 }
 
 #[test]

@@ -54,7 +54,7 @@ impl Qemu {
         for firmware in ["usr/share/qemu", "usr/share/seabios"] {
             qemu.arg("-L").arg(self.folder.join(firmware));
         }
-        qemu.args(["-machine", board, "-cpu", cpu, "-accel", accel, "-smp", "2", "-m", "1024"]);
+        qemu.args(["-machine", board, "-cpu", cpu, "-accel", accel, "-smp", "2", "-m", "2048"]);
         qemu.args(["-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"]);
         qemu.args(["-serial", "file:console", "-initrd", "initramfs"]).current_dir(control);
         qemu.arg("-kernel").arg(&image.kernel);

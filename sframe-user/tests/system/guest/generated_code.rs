@@ -14,6 +14,8 @@ fn is_walked_by_frame_pointer_and_named() {
 #[test]
 fn skips_no_caller() {
     require_guest();
-    let script = "for how in leaf unlinked; do $0 1000 $how; done";
-    crate::jit::assert_no_caller_is_skipped(&record(&["sh", "-c", script, &program("jit-frames")]));
+    // No shell: emulated, reading busybox's instructions can outlast the code that is to be checked.
+    let [leaf, unlinked] =
+        ["leaf", "unlinked"].map(|how| record(&[&program("jit-frames"), "1000", how]));
+    crate::jit::assert_no_caller_is_skipped(&leaf, &unlinked);
 }
