@@ -27,8 +27,8 @@ fn record_frames(modes: &str) -> Profile {
     Scratch::new().record(&format!("for how in {modes}; do {contained} $how; done"))
 }
 
-#[track_caller]
 /// These are profiles of `leaf` and of `unlinked`.
+#[track_caller]
 pub fn assert_no_caller_is_skipped(of_leaf: &Profile, of_spin: &Profile) {
     let [leaf, spin] = ["leaf", "middle;spin"].map(|end| format!("{MAIN};early;outer;{end}"));
     for (profile, function, chain) in [(of_leaf, "leaf", &leaf), (of_spin, "spin", &spin)] {
