@@ -271,8 +271,12 @@ impl Cursor {
             }
             cfa
         };
-        // An interrupted function may have no frame yet.
-        if cfa > self.sp || (cfa == self.sp && self.is_interrupted()) {
+        // An interrupted function may have no frame yet. And on arm64 one that takes no room can keep
+        // its return address in its caller's frame, as V8's stub for calls of C does.
+        let borrows_room = arch.machine == Machine::Aarch64
+            && rule.ra.kind() == place::AT_CFA
+            && rule.ra_offset >= 0;
+        if cfa > self.sp || (cfa == self.sp && (self.is_interrupted() || borrows_room)) {
             Ok(cfa)
         } else {
             Err(Stop::BadStackPointer)

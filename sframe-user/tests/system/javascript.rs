@@ -26,6 +26,10 @@ const CALLS: &str = "
     size plain";
 const PLACES: usize = 12;
 
+fn seconds() -> String {
+    std::env::var("SFRAME_TEST_NODE_SECONDS").unwrap_or_else(|_| jits::seconds())
+}
+
 fn functions(stack: &Stack) -> Vec<&str> {
     let ours = stack.user.iter().filter_map(|it| it.strip_suffix(" (graph.js)_[js]"));
     ours.map(|it| it.trim_start_matches("get ")).collect()
@@ -34,7 +38,7 @@ fn functions(stack: &Stack) -> Vec<&str> {
 #[track_caller]
 fn assert_keeps_to_the_graph(node: &str) {
     for mode in ["--opt", "--jitless", "--no-turbo-inlining"] {
-        let profile = record(&[node, mode, &program("graph.js"), &jits::seconds()]).cold();
+        let profile = record(&[node, mode, &program("graph.js"), &seconds()]).cold();
         jits::assert_keeps_to(CALLS, &profile, &format!("{node} {mode}"), functions);
     }
 }
@@ -69,8 +73,7 @@ fn assert_traces_places(node: &str) {
 
 #[track_caller]
 fn assert_tells_successors_apart(node: &str) {
-    let words =
-        [node, "--expose-gc", "--stress-compaction", &program("successors.js"), &jits::seconds()];
+    let words = [node, "--expose-gc", "--stress-compaction", &program("successors.js"), &seconds()];
     jits::assert_no_stale_name(&record(&words), node);
 }
 

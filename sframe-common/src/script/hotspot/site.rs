@@ -6,7 +6,7 @@ use super::{
     state::{Jvm, parts},
 };
 use crate::{
-    arch::HOST,
+    arch::{HOST, Machine},
     rule::Register,
     script::{memory::Memory, reading::Reading},
     step::{Cursor, ThreadReader},
@@ -72,7 +72,12 @@ impl<T: ThreadReader> Site<'_, T> {
         if !self.is_on_stack(fp) || !methods::enter(reading, memory, method, place) {
             return false;
         }
-        parts(reading).1.found.rule = shape::interpreted();
+        // On arm64 a frame can lie in room that an interpreted caller has left unused, above that one's
+        // SP. Such a caller is found by FP.
+        let is_within_caller =
+            HOST.machine == Machine::Aarch64 && self.word(fp, -8) < fp.wrapping_add(16);
+        parts(reading).1.found.rule =
+            if is_within_caller { Shape::LINKED.rule() } else { shape::interpreted() };
         true
     }
 
