@@ -1,5 +1,6 @@
 //! Installs sframe the ways that users of cargo do, from a copy of the checkout, for the tests.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -36,7 +37,11 @@ pub fn make(environment: &Environment) -> Result<PathBuf> {
         install
     };
     let url = format!("file://{}", repository.display());
-    install("from-git").args(["--git", &url, "sframe-user"]).run()?;
+    // Cargo takes the sources in its own folder to be unchanging, and would reuse an earlier copy's build.
+    let before = fingerprints(&target)?;
+    let installed = install("from-git").args(["--git", &url, "sframe-user"]).run();
+    fingerprints(&target)?.difference(&before).try_for_each(fs::remove_dir_all)?;
+    installed?;
 
     let mut package = cargo("package");
     package.args(["--workspace", "--exclude", "xtask", "--no-verify", "--target-dir", "made"]);
@@ -62,6 +67,18 @@ pub fn make(environment: &Environment) -> Result<PathBuf> {
     fs::write(&profiles, workspace_profiles()?)?;
     from_crates.arg("--config").arg(profiles).run()?;
     Ok(roots)
+}
+
+/// The folders in which cargo notes that it has built our crates.
+fn fingerprints(target: &Path) -> Result<BTreeSet<PathBuf>> {
+    let mut folders = BTreeSet::new();
+    for entry in fs::read_dir(target.join("debug/.fingerprint"))? {
+        let entry = entry?;
+        if entry.file_name().to_string_lossy().starts_with("sframe-") {
+            folders.insert(entry.path());
+        }
+    }
+    Ok(folders)
 }
 
 /// A packaged crate has none of these. With them, its dependencies are built already.
