@@ -63,6 +63,16 @@ fn build() -> Result<()> {
         println!("cargo::rerun-if-changed={source}");
     }
 
+    // xtask names a folder with an old C library, so that the program starts on old systems.
+    let name = format!("SFRAME_SYSROOT_{arch}");
+    println!("cargo::rerun-if-env-changed={name}");
+    if let Ok(root) = env::var(name) {
+        println!("cargo::rustc-link-arg-bins=--sysroot={root}");
+        for option in ["-L{}/unwinder", "-B{}/usr/lib64", "-L{}/usr/lib64", "-L{}/lib64"] {
+            println!("cargo::rustc-link-arg-bins={}", option.replace("{}", &root));
+        }
+    }
+
     let flags = [
         &format!("--cfg=bpf_target_arch=\"{arch}\""),
         "-Cdebuginfo=2",

@@ -13,12 +13,15 @@ memoryLimit: 256M
 labels: {}
 # Keys of pod labels to copy to samples.
 podLabels: []
+# The same for the pprof labels of goroutines.
+goLabels: []
+offCpu: false
 extraArgs: []
 
 # Each node keeps its own profiles, which also carries pushes through outages and restarts.
 store:
   hostPath: /var/lib/sframe
-  age: 7d
+  age: 31d
   size: 1G
 
 http:
@@ -27,6 +30,8 @@ http:
   port: 7071
   # A Secret whose key `token` is the bearer token. If empty, the chart makes one.
   tokenSecret: ""
+  # A Secret of the type kubernetes.io/tls, to serve HTTPS with.
+  tlsSecret: ""
 
 # `secret` names a Secret, and the values that end in `Key` name its keys.
 # Over http://, a token or a password needs `allowPlaintext`.
@@ -36,6 +41,19 @@ pyroscope:
   user: ""
   secret: ""
   caKey: ""
+  certKey: ""
+  keyKey: ""
+  tokenKey: ""
+  passwordKey: ""
+  allowPlaintext: false
+parca:
+  url: ""
+  tenant: ""
+  user: ""
+  secret: ""
+  caKey: ""
+  certKey: ""
+  keyKey: ""
   tokenKey: ""
   passwordKey: ""
   allowPlaintext: false
@@ -45,12 +63,14 @@ otlp:
   user: ""
   secret: ""
   caKey: ""
+  certKey: ""
+  keyKey: ""
   tokenKey: ""
   passwordKey: ""
   allowPlaintext: false
 
-# docs/privileges.md says what each is for. Add SYS_ADMIN for nodes whose
-# kernel.perf_event_paranoid is above 2, as on Debian.
+# docs/privileges.md says what each is for. The agent gives SYS_ADMIN up as it starts, unless the
+# node's kernel.perf_event_paranoid is above 2, as on Debian and Ubuntu.
 capabilities:
   - BPF
   - PERFMON
@@ -59,6 +79,7 @@ capabilities:
   - CHECKPOINT_RESTORE
   - SYSLOG
   - IPC_LOCK
+  - SYS_ADMIN
 # Whether a runtime's default profile lets bpf and perf_event_open through depends on its version.
 seccompProfile:
   type: Unconfined

@@ -30,6 +30,10 @@ pub struct Config {
     pub script_seed: u64,
     /// A walk of a deep stack ends once its sample is so many nanoseconds old.
     pub walk_time: u64,
+    /// If not 0, waits are chosen by chance, so that each CPU has about one in so many nanoseconds.
+    pub wait_period: u64,
+    /// Not 0 if samples of Go programs carry their goroutine's labels.
+    pub reads_go_labels: u64,
     pub offsets: Offsets,
 }
 

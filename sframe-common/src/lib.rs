@@ -12,6 +12,8 @@ pub mod address;
 pub mod arch;
 pub mod config;
 pub mod frame;
+pub mod go;
+pub mod lottery;
 pub mod mappings;
 mod opaque;
 pub mod packed;

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::{opaque, script::Description};
+use crate::{go, opaque, script::Description};
 
 /// The kernel holds this many mappings of a process: those that its samples have needed.
 pub const MAX_MAPPINGS: usize = 64;
@@ -23,6 +23,7 @@ pub struct Process {
     /// It holds under any stamp, since it must be there before the first sample tells us the stamp.
     /// Userspace ignores what is read with one that an exec has outdated.
     pub runtime: Description,
+    pub go: go::Layout,
     /// Sorted by address.
     pub mappings: [Mapping; MAX_MAPPINGS],
 }

@@ -35,7 +35,8 @@ pub mod kind {
 pub mod trigger {
     /// A perf event, such as the timer. The value is the period that the sample stands for.
     pub const COUNTER: u32 = 0;
-    /// The thread leaves its CPU to wait, or is waiting.
+    /// The thread leaves its CPU to wait, and the value is how many waits that stands for. Or it is
+    /// waiting.
     pub const BLOCKED: u32 = 1;
     /// The thread leaves its CPU, or is off it, although it could run.
     pub const PREEMPTED: u32 = 2;

@@ -6,6 +6,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::{
+    lottery::Lottery,
     mappings::Mapping,
     packed::PackedRule,
     probe::Hit,
@@ -63,6 +64,8 @@ pub struct Scratch {
     pub cache: [CacheEntry; CACHE_ENTRIES],
     pub script: Script,
     pub hit: Hit,
+    /// In a timer's own state.
+    pub lottery: Lottery,
 }
 
 #[derive(Clone, Copy)]

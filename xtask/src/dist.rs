@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::arch::Arch;
 use crate::shell::{self, Run};
@@ -117,6 +117,9 @@ fn control(arch: Arch, binary: &Path) -> Result<String> {
     let versions = shell::step("readelf").args(["--version-info", "--wide"]).arg(binary).read()?;
     let minors = versions.split("Name: GLIBC_2.").skip(1);
     let minors = minors.filter_map(|rest| rest.split([' ', '.']).next()?.parse::<u32>().ok());
+    let minor = minors.max().context("the binary names no version of glibc")?;
+    let (oldest, can_be_older) = (setup::glibc::MINOR, setup::conda::is_available());
+    ensure!(minor <= oldest || !can_be_older, "the binary needs glibc 2.{minor}, not 2.{oldest}");
     Ok(format!(
         "Package: sframe\nVersion: {VERSION}\nArchitecture: {}\nMaintainer: The sframe project\n\
          Installed-Size: {}\nDepends: libc6 (>= 2.{})\nSection: devel\nPriority: optional\n\
@@ -125,7 +128,7 @@ fn control(arch: Arch, binary: &Path) -> Result<String> {
          and writes flame graphs, pprof files and timelines.\n",
         arch.debian,
         fs::metadata(binary)?.len() / 1024,
-        minors.max().context("the binary names no version of glibc")?,
+        minor,
     ))
 }
 

@@ -6,6 +6,7 @@ use crate::setup::{conda, go};
 /// Left out of guests: these need more than busybox, or gain nothing from another kernel.
 const HOST_ONLY: &[&str] = &[
     "host::",
+    UNDER_SYSTEMD,
     "bad_input::",
     "damage::",
     "endings::",
@@ -45,6 +46,7 @@ const TWO_MACHINES_SUFFICE: &[&str] = &[
     "family::",
     "fields::",
     "foreign_probes::",
+    "go_labels::",
     "latency::",
     "leaks::",
     "processes::",
@@ -73,11 +75,17 @@ const ONE_MACHINE_SUFFICES: &[&str] = &[
     "guest::whole_system::kernel_threads",
 ];
 
+/// These run in a guest of their own.
+pub const UNDER_SYSTEMD: &str = "guest::unit::";
+
 /// Left out on the host, which these would disturb.
 pub const GUEST_ONLY: &[&str] = &["guest::"];
 
 /// These start real servers or a browser, or need packages to be built.
 pub const ONLY_WITH_ALL: &[&str] = &[
+    "host::engines::",
+    "host::push::clickhouse::",
+    "host::push::networks::through_a_proxy",
     "host::kubernetes::chart::",
     "host::kubernetes::kubeconfig::",
     "host::kubernetes::privileges::the_charts",
@@ -94,6 +102,8 @@ pub const JITS: &[&str] = &["java::", "javascript::"];
 pub const JITS_IN_GUESTS: &[&str] = &["java::own::", "javascript::own::"];
 
 const NEED_CONDA: &[&str] = &[
+    "host::engines::our_image",
+    "host::packages::the_binary_needs",
     "host::serve::page::firefox::",
     "java::versions::",
     "javascript::versions::",
@@ -104,7 +114,8 @@ const NEED_CONDA: &[&str] = &[
     "host::kubernetes::kubeconfig::",
     "host::kubernetes::privileges::the_charts",
 ];
-const NEED_RECENT_GO: &[&str] = &["host::go::an_old_and_the_newest", "host::push::fleet::"];
+const NEED_RECENT_GO: &[&str] =
+    &["host::go::an_old_and_the_newest", "host::push::fleet::", "host::push::clickhouse::"];
 
 /// The tests that cannot run on this machine, for want of micromamba.
 pub fn skipped() -> Vec<&'static str> {

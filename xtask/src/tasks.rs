@@ -26,6 +26,8 @@ fn build_as(arch: Arch, profile: &str) -> Result<PathBuf> {
 }
 
 pub fn dist(arch: Option<Arch>, profile: &str) -> Result<()> {
+    // Without it, the packages would start on new systems alone.
+    setup::glibc::variable(Arch::host()?)?;
     let native = build_as(Arch::host()?, profile)?;
     for arch in arch.map_or(Arch::ALL.into(), |arch| vec![arch]) {
         let binary = build_as(arch, profile)?;
@@ -49,7 +51,7 @@ pub fn test_packages(environment: &Environment, arch: Arch) -> Result<Packages> 
 pub fn bench(args: &[OsString]) -> Result<()> {
     let mut tools = vec![setup::BUILD, setup::BENCH];
     tools.extend(match args.first().and_then(|measurement| measurement.to_str()) {
-        Some("completeness" | "agent") => {
+        Some("completeness" | "agent" | "store") => {
             &[setup::TESTS, setup::HOST_TESTS, setup::REAL_PROGRAMS, setup::PYTHON_PROGRAMS][..]
         }
         Some("python") => &[setup::PYTHON_PROGRAMS],

@@ -31,8 +31,9 @@ pub fn run(all: bool, filter: Option<&str>) -> Result<()> {
     environment.cargo().args(["test", "--workspace", "--no-run"]).run()?;
     // These take minutes, and only one module needs them.
     if all && filter.is_none_or(|it| "host::packages::".contains(it) || it.contains("packages")) {
-        let installs = installs::make(&environment)?;
-        environment.set("SFRAME_TEST_INSTALLS", installs);
+        environment.set("SFRAME_TEST_INSTALLS", installs::make(&environment)?);
+    }
+    if all {
         let Packages { tarball, deb } = tasks::test_packages(&environment, Arch::host()?)?;
         environment.set("SFRAME_TEST_TARBALL", tarball);
         environment.set("SFRAME_TEST_DEB", deb);

@@ -21,6 +21,7 @@ labels:
 
 {{- define "sframe.arguments" -}}
 - agent
+- --least-privilege
 - --kubernetes-node=$(NODE_NAME)
 - --frequency={{ .Values.frequency }}
 - --interval={{ .Values.interval }}
@@ -30,13 +31,23 @@ labels:
 - --store-size={{ .Values.store.size }}
 - --listen={{ .Values.http.address }}:{{ .Values.http.port }}
 - --listen-token-file=/etc/sframe/http/token
+{{- if .Values.http.tlsSecret }}
+- --listen-cert-file=/etc/sframe/tls/tls.crt
+- --listen-key-file=/etc/sframe/tls/tls.key
+{{- end }}
+{{- if .Values.offCpu }}
+- --off-cpu
+{{- end }}
+{{- range .Values.goLabels }}
+- {{ print "--go-label=" . | quote }}
+{{- end }}
 {{- range $key, $value := .Values.labels }}
 - {{ print "--label=" $key "=" $value | quote }}
 {{- end }}
 {{- range .Values.podLabels }}
 - {{ print "--pod-label=" . | quote }}
 {{- end }}
-{{- range $name, $server := pick .Values "pyroscope" "otlp" }}
+{{- range $name, $server := pick .Values "pyroscope" "parca" "otlp" }}
 {{- range $option, $value := dict "" $server.url "-tenant" $server.tenant "-user" $server.user }}
 {{- if $value }}
 - {{ print "--" $name $option "=" $value | quote }}
@@ -45,7 +56,7 @@ labels:
 {{- if $server.allowPlaintext }}
 - --{{ $name }}-allow-plaintext
 {{- end }}
-{{- range $kind := list "ca" "token" "password" }}
+{{- range $kind := list "ca" "cert" "key" "token" "password" }}
 {{- with get $server (print $kind "Key") }}
 {{- $_ := required (printf "%s.%sKey needs %s.secret" $name $kind $name) $server.secret }}
 - --{{ $name }}-{{ $kind }}-file=/etc/sframe/{{ $name }}/{{ . }}

@@ -40,10 +40,10 @@ spec:
             - name: http
               containerPort: {{ .Values.http.port }}
           readinessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: http, scheme: {{ ternary "HTTP" "HTTPS" (empty .Values.http.tlsSecret) }}}
             timeoutSeconds: 5
           livenessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: http, scheme: {{ ternary "HTTP" "HTTPS" (empty .Values.http.tlsSecret) }}}
             timeoutSeconds: 5
             periodSeconds: 30
             failureThreshold: 4
@@ -64,7 +64,10 @@ spec:
             # The container's own mount shows only its own cgroup.
             - {name: cgroups, mountPath: /sys/fs/cgroup, readOnly: true}
             - {name: http, mountPath: /etc/sframe/http, readOnly: true}
-            {{- range $name, $server := pick .Values "pyroscope" "otlp" }}
+            {{- if .Values.http.tlsSecret }}
+            - {name: tls, mountPath: /etc/sframe/tls, readOnly: true}
+            {{- end }}
+            {{- range $name, $server := pick .Values "pyroscope" "parca" "otlp" }}
             {{- if $server.secret }}
             - {name: {{ $name }}, mountPath: /etc/sframe/{{ $name }}, readOnly: true}
             {{- end }}
@@ -76,7 +79,11 @@ spec:
           hostPath: {path: /sys/fs/cgroup, type: Directory}
         - name: http
           secret: {secretName: {{ .Values.http.tokenSecret | default (include "sframe.name" .) | quote }}}
-        {{- range $name, $server := pick .Values "pyroscope" "otlp" }}
+        {{- with .Values.http.tlsSecret }}
+        - name: tls
+          secret: {secretName: {{ quote . }}}
+        {{- end }}
+        {{- range $name, $server := pick .Values "pyroscope" "parca" "otlp" }}
         {{- if $server.secret }}
         - name: {{ $name }}
           secret: {secretName: {{ quote $server.secret }}}

@@ -7,6 +7,7 @@ mod claim;
 mod crashes;
 mod depth;
 mod fields;
+mod go;
 mod handover;
 mod jit;
 mod maps;

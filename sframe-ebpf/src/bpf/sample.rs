@@ -26,7 +26,7 @@ use sframe_common::{
 
 use super::{
     claim::fetch_add,
-    depth, handover, jit,
+    depth, go, handover, jit,
     maps::{RECORDS, as_loaded, config},
     memory::{NO_WINDOW, read_word},
     processes::Sampled,
@@ -189,6 +189,13 @@ fn add_user_frames<const MANNER: u8>(
     scratch.header.status = WalkState::HANDED_OVER;
     (scratch.slots_a_frame, scratch.frame_limit) = (1, scratch.frame_count + depth::UNTIMED_FRAMES);
     if let Some(process) = sampled.process {
+        if MANNER == manner::PLAIN
+            && config!(reads_go_labels) != 0
+            && as_loaded(&process.go.labels) != 0
+            && as_loaded(&process.stamp) == sampled.stamp
+        {
+            go::send_labels(scratch, &process.go, sampled.task.thread_pointer());
+        }
         if script::has_runtime(process) {
             script::describe(sampled.task, process, &mut scratch.script.reading.subject);
             script::begin(scratch);

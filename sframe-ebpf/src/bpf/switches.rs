@@ -5,7 +5,7 @@ use core::{ffi::c_void, mem::offset_of};
 
 use aya_ebpf::{
     bindings::{BPF_NOEXIST, BPF_RB_NO_WAKEUP},
-    helpers::{bpf_ktime_get_ns, generated::bpf_seq_write},
+    helpers::{bpf_get_prandom_u32, bpf_ktime_get_ns, generated::bpf_seq_write},
 };
 use sframe_common::{
     arch::HOST,
@@ -35,9 +35,13 @@ pub fn leave(context: *mut c_void, is_blocked: bool) {
         return;
     }
     let Some(sampled) = processes::in_scope(task) else { return };
+    let weight = if config!(wait_period) == 0 { 1 } else { draw(task) };
+    if weight == 0 {
+        return;
+    }
     let cause = Cause {
         trigger: if is_blocked { trigger::BLOCKED } else { trigger::PREEMPTED },
-        value: 0,
+        value: weight,
         in_kernel: true,
     };
     with_scratch(|scratch| {
@@ -47,6 +51,15 @@ pub fn leave(context: *mut c_void, is_blocked: bool) {
             let _ = WAITING.insert(task.kernel_tid(), waiting, 0);
         }
     });
+}
+
+#[inline(always)]
+fn draw(task: Task) -> u64 {
+    let Some(scratch) = maps::timer_scratch() else { return 0 };
+    // SAFETY: the helpers take no arguments.
+    let (now, random) = unsafe { (bpf_ktime_get_ns(), bpf_get_prandom_u32()) };
+    let usual = now.wrapping_sub(task.start_time()) / (task.context_switches() | 1);
+    scratch.lottery.draw(usual, now, config!(wait_period), random)
 }
 
 /// Reports the end of a thread's wait, if it has one. Some switches never reach the hook, so this

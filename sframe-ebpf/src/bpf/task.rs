@@ -161,11 +161,15 @@ impl<const TYPED: bool> Task<TYPED> {
         self.0.field::<u32>(config!(offsets.task_pid)) == self.0.field(config!(offsets.task_tgid))
     }
 
+    #[inline(always)]
+    pub fn start_time(self) -> u64 {
+        self.0.field(config!(offsets.task_start_time))
+    }
+
     /// See `Process::stamp`.
     #[inline(always)]
     pub fn stamp(self) -> u64 {
-        let born: u64 =
-            self.leader().map_or(0, |leader| leader.0.field(config!(offsets.task_start_time)));
+        let born = self.leader().map_or(0, Self::start_time);
         born.wrapping_add(self.0.field(config!(offsets.task_self_exec_id)))
     }
 

@@ -43,7 +43,7 @@ pub enum Load {
 }
 
 /// A function of `loads.sh`, in a process group of its own, which is killed when this is dropped.
-struct Work(Running);
+pub struct Work(Running);
 
 impl Work {
     fn start(workshop: &Workshop, words: &[&str]) -> Result<Self> {
@@ -104,7 +104,6 @@ pub fn run(loads: &[Load], seconds: u64) -> Result<()> {
             Load::Outside => aim("% of a core", 0.5, threads + in_kernel),
             Load::Mixed => aim("peak RSS, MiB", 70.0, peak_mebibytes),
             Load::Wide19 => {
-                // The agent's own time is taken from the work, and so from its samples.
                 let scale = f64::from(19 * LARGE_MACHINE) / pace;
                 aim("its threads, % of a core, at the full rate", 50.0, threads * scale);
                 aim("samples lost", 0.0, lost);
@@ -116,7 +115,7 @@ pub fn run(loads: &[Load], seconds: u64) -> Result<()> {
     Ok(())
 }
 
-fn start_work(load: Load, workshop: &Workshop, cores: u32) -> Result<Vec<Work>> {
+pub fn start_work(load: Load, workshop: &Workshop, cores: u32) -> Result<Vec<Work>> {
     let on_each_core = |function| (0..cores).map(|_| Work::start(workshop, &[function])).collect();
     match load {
         Load::Steady => on_each_core("steady"),
@@ -131,9 +130,10 @@ fn start_work(load: Load, workshop: &Workshop, cores: u32) -> Result<Vec<Work>> 
 
 fn measure(load: Load, workshop: &Workshop, cores: u32, duration: Duration) -> Result<Figures> {
     let work = start_work(load, workshop, cores)?;
-    let pids = work.iter().map(|it| it.0.0.id().to_string()).collect::<Vec<_>>().join(",");
+    let pids = pids(&work);
     let rate = match load {
-        Load::Wide19 => 19 * LARGE_MACHINE / cores,
+        // The agent takes its time from the work, which then gives fewer samples.
+        Load::Wide19 => 19 * LARGE_MACHINE / cores * 13 / 10,
         Load::Wide99 => 99 * LARGE_MACHINE / cores,
         _ => 19,
     };
@@ -176,16 +176,28 @@ fn start_processes(duration: Duration) -> Result<()> {
 }
 
 /// Of samples: all, complete and lost.
-fn counts(agent: &Recording) -> Result<[f64; 3]> {
-    let messages = agent.messages()?;
-    let address = messages.lines().find_map(|line| Some(line.split_once("http://")?.1));
-    let address = address.context("the agent does not listen")?;
-    let (mut connection, mut page) = (TcpStream::connect(address)?, String::new());
-    write!(connection, "GET /metrics HTTP/1.0\r\nHost: {address}\r\n\r\n")?;
-    connection.read_to_string(&mut page)?;
+pub fn counts(agent: &Recording) -> Result<[f64; 3]> {
+    let page = String::from_utf8(get(agent, "/metrics")?.1)?;
     let count = |name: &str| {
         let key = format!("sframe_{name}_total ");
         page.lines().find_map(|line| line.strip_prefix(&key)?.parse().ok()).context(key.clone())
     };
     Ok([count("samples")?, count("complete_samples")?, count("lost_samples")?])
+}
+
+/// The seconds that it takes, and the body.
+pub fn get(agent: &Recording, path: &str) -> Result<(f64, Vec<u8>)> {
+    let messages = agent.messages()?;
+    let address = messages.lines().find_map(|line| Some(line.split_once("http://")?.1));
+    let (address, began) = (address.context("the agent does not listen")?, Instant::now());
+    let (mut connection, mut answer) = (TcpStream::connect(address)?, Vec::new());
+    write!(connection, "GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n")?;
+    connection.read_to_end(&mut answer)?;
+    let body = memchr::memmem::find(&answer, b"\r\n\r\n").context("no answer")? + 4;
+    Ok((began.elapsed().as_secs_f64(), answer.split_off(body)))
+}
+
+/// As `-p` takes them.
+pub fn pids(work: &[Work]) -> String {
+    work.iter().map(|it| it.0.0.id().to_string()).collect::<Vec<_>>().join(",")
 }

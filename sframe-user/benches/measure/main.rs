@@ -17,6 +17,7 @@ mod recording;
 mod report;
 mod scaling;
 mod shares;
+mod store;
 mod tracing;
 mod walkers;
 mod workload;
@@ -64,6 +65,18 @@ enum Measurement {
     Report {
         #[arg(long, default_value = "3", value_parser = clap::value_parser!(u32).range(1..))]
         rounds: u32,
+    },
+    /// Migrating and asking a week of the agent's store, and the size of a month
+    Store {
+        /// What is recorded
+        #[arg(long, default_value = "mixed")]
+        load: agent::Load,
+        /// How many busy cores an interval has the samples of
+        #[arg(long, default_value = "2")]
+        cores: u32,
+        /// How many intervals are recorded, and then repeated
+        #[arg(long, default_value = "40")]
+        intervals: std::num::NonZeroUsize,
     },
     /// Memory and file descriptors over many brief processes, and with many live ones
     Churn,
@@ -160,6 +173,9 @@ fn main() -> Result<()> {
         Some(Measurement::Jits { rounds }) => jits::run(rounds),
         Some(Measurement::Tracing { rounds }) => tracing::run(rounds),
         Some(Measurement::Report { rounds }) => queries::run(rounds),
+        Some(Measurement::Store { load, cores, intervals }) => {
+            store::run(load, cores, intervals.get())
+        }
         Some(Measurement::Churn) => churn::run(),
         Some(Measurement::Agent { loads, seconds }) => agent::run(&loads, seconds),
     }

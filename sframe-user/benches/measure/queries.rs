@@ -76,7 +76,7 @@ fn generate(folder: &Path, count: usize) -> Result<String> {
 }
 
 /// The seconds that it lasts, and the most MiB that it has in memory.
-fn usage(command: &mut Command) -> Result<[f64; 2]> {
+pub fn usage(command: &mut Command) -> Result<[f64; 2]> {
     let began = Instant::now();
     let pid = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?.id() as i32;
     // SAFETY: `rusage` is plain numbers, and the call writes only to the locals that it is given.

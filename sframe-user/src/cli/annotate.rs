@@ -55,7 +55,7 @@ pub fn run(
 ) -> Result<ExitCode> {
     let range = reading.range()?;
     let mut reader = reading.into_reader()?;
-    let (profile, _) = reader.read(&inputs, range, &mut |_, _, _| {})?;
+    let (profile, _) = reader.read(&inputs, range, None)?;
     let Annotation { function, mut lines, addresses } = Annotation::of(&profile, &function)?;
     let mut listings = Vec::new();
     for (mapping, addresses) in &addresses {

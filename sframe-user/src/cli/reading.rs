@@ -15,14 +15,18 @@ use super::{
     progress::{Progress, say},
 };
 use crate::{
-    agent::store::{self, Entry},
+    agent::store::{self, Entry, Reading, Visit},
     names::Shelf,
     profile::{
         Merger, Profile, Renamer, input,
         query::{Filter, Kept},
+        roll::{Coverage, Fineness, Steps},
     },
-    sys::{error, text::printable},
+    sys::{duration, error},
 };
+
+/// For the sum of a store's files, before it is filtered.
+const BATCH_BYTES: usize = 16 << 20;
 
 #[derive(Args)]
 pub struct ReadingArguments {
@@ -84,6 +88,11 @@ impl Range {
         Ok(())
     }
 
+    fn times(&self) -> std::ops::Range<SystemTime> {
+        let all = store::all_time();
+        self.since.unwrap_or(all.start)..self.until.unwrap_or(all.end)
+    }
+
     fn overlaps(&self, start: SystemTime, duration: Duration) -> bool {
         self.since.is_none_or(|since| start + duration >= since)
             && self.until.is_none_or(|until| start <= until)
@@ -139,56 +148,120 @@ impl Sum {
     }
 }
 
-/// Sees each profile before it is added, with its place among the files and their number.
-pub type Visitor<'a> = &'a mut dyn FnMut(&mut Profile, usize, usize);
+/// Sees each profile before it is added.
+pub type Visitor<'a> = &'a mut dyn FnMut(&mut Profile, Part);
+
+/// Where a profile stands among all that is read.
+pub struct Part<'a> {
+    /// A store's profile has these.
+    pub steps: Option<&'a Steps>,
+    /// Its source's place, and the number of sources.
+    pub source: (usize, usize),
+    /// Of a store: the time of its earlier profiles, and of all.
+    pub time: (Duration, Duration),
+}
+
+enum Source {
+    File { path: PathBuf, is_found: bool },
+    Store { path: PathBuf, reading: Box<Reading<Visit>> },
+}
+
+/// The files in and below `given`. Those that an agent has written count together, by their folder.
+fn sources(given: &Path, range: Range, fineness: Fineness) -> Result<Vec<Source>> {
+    store::check_format(given)?;
+    let (mut sources, mut stores) = (Vec::new(), foldhash::HashSet::default());
+    for path in input::files(given)? {
+        let (folder, is_found) = (path.parent().unwrap_or(given), path != given);
+        let Some(entry) = Entry::of_path(&path).filter(|it| is_found || it.window.is_some()) else {
+            sources.push(Source::File { path, is_found });
+            continue;
+        };
+        let is_another_measure = || {
+            is_found
+                && folder != given
+                && folder.ends_with(store::OFF_CPU_FOLDER)
+                && folder.parent().is_some_and(store::is_store)
+        };
+        if stores.insert(folder.to_owned()) && !is_another_measure() {
+            let visit = Visit::begin(folder)?;
+            let entries = if is_found { visit.entries()? } else { vec![entry] };
+            let reading = Reading::new(visit, entries, range.times(), fineness, BATCH_BYTES).into();
+            sources.push(Source::Store {
+                path: if is_found { folder } else { given }.to_owned(),
+                reading,
+            });
+        }
+    }
+    Ok(sources)
+}
 
 impl Reader {
-    /// Holds one file at a time, besides the sum.
+    /// Holds one file or batch at a time, besides the sum.
     pub fn read(
         &mut self,
         paths: &[PathBuf],
         range: Range,
-        visit: Visitor,
+        mut visit: Option<Visitor>,
     ) -> Result<(Profile, Kept)> {
         range.announce(if range.prefix == "--" { "profiles" } else { "the base" })?;
-        let mut files = Vec::new();
+        let fineness = if visit.is_some() { Fineness::AsItIs } else { Fineness::Totals };
+        let mut all = Vec::new();
         for given in paths {
-            store::check_format(given)?;
-            for path in input::files(given)? {
-                let entry = Entry::of_path(&path).filter(|_| path != *given);
-                if entry.is_none_or(|entry| range.overlaps(entry.start, entry.duration)) {
-                    files.push((path != *given, entry.is_some(), path));
-                }
-            }
+            all.extend(sources(given, range, fineness)?);
         }
-        let (mut sum, mut progress) = (Sum::Nothing, Some(Progress::new()));
+        let (mut sum, progress, count) = (Sum::Nothing, Progress::new(), all.len());
         // Counts and times, since files of different rates are added up by their time.
         let (mut kept, mut dropped_time) = (Kept::default(), 0_u64);
-        for (index, (is_found, is_stored, path)) in files.iter().enumerate() {
-            progress
-                .iter()
-                .for_each(|progress| progress.show(&format!("reading {}", path.display())));
-            let mut profile = match input::read(path, &self.options) {
-                // A store drops old files while it is being read.
-                Err(error) if *is_found && error::kind(&error) == Some(io::ErrorKind::NotFound) => {
-                    continue;
+        let mut coverage = Coverage::default();
+        let Self { filter, renamer, options, .. } = self;
+        let mut add = |mut profile: Profile, part: Part, path: &Path| {
+            renamer.rename(&mut profile);
+            let time = profile.cpu_time();
+            filter.apply(&mut profile, &mut kept);
+            dropped_time = dropped_time.saturating_add(time.saturating_sub(profile.cpu_time()));
+            visit.iter_mut().zip([part]).for_each(|(visit, part)| visit(&mut profile, part));
+            sum = std::mem::replace(&mut sum, Sum::Nothing).and(profile, path)?;
+            anyhow::Ok(())
+        };
+        for (index, source) in all.into_iter().enumerate() {
+            let (Source::File { path, .. } | Source::Store { path, .. }) = &source;
+            progress.show(&format!("reading {}", path.display()));
+            let mut part = Part { steps: None, source: (index, count), time: Default::default() };
+            match source {
+                Source::File { path, is_found } => match input::read(&path, options) {
+                    Err(error)
+                        if is_found && error::kind(&error) == Some(io::ErrorKind::NotFound) => {}
+                    Ok(profile) if !range.overlaps(profile.start, profile.duration) => {}
+                    profile => add(profile?, part, &path)?,
+                },
+                Source::Store { path, mut reading } => {
+                    part.time.1 = reading.time_ahead();
+                    while let Some(batch) = reading.next() {
+                        coverage.add(batch.roll.coverage.clone());
+                        let read = || {
+                            let (mut profile, steps) = batch.roll.into_profile()?;
+                            match &options.sample_type {
+                                Some(name) => profile.keep_sample_type(name)?,
+                                None => profile.lead_with(None),
+                            }
+                            anyhow::Ok((profile, steps))
+                        };
+                        let (profile, steps) =
+                            read().with_context(|| format!("cannot read {path:?}"))?;
+                        add(profile, Part { steps: Some(&steps), ..part }, &path)?;
+                        part.time.0 = part.time.1.saturating_sub(reading.time_ahead());
+                    }
                 }
-                Err(error) if *is_stored => {
-                    log::warn!("{}; skipping it", printable(&format!("{error:#}")));
-                    continue;
-                }
-                profile => profile?,
-            };
-            if range.overlaps(profile.start, profile.duration) {
-                self.renamer.rename(&mut profile);
-                let time = profile.cpu_time();
-                self.filter.apply(&mut profile, &mut kept);
-                dropped_time = dropped_time.saturating_add(time.saturating_sub(profile.cpu_time()));
-                visit(&mut profile, index, files.len());
-                sum = sum.and(profile, path)?;
             }
         }
-        progress.take();
+        drop(progress);
+        if let Some(times) = coverage.times.filter(|_| !coverage.coarsest.is_zero()) {
+            say(&format!(
+                "The store's older time is in steps of up to {}. This counts all {}",
+                duration::spell(Duration::from_secs(coverage.coarsest.as_secs_f64().ceil() as u64)),
+                store::describe_range(Some(times.start), Some(times.end))
+            ));
+        }
         let profile = match (sum, range.prefix) {
             (Sum::One(profile, _), _) => *profile,
             (Sum::Several(merger, _), _) => merger.finish(),

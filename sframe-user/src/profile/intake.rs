@@ -10,7 +10,7 @@ use std::{
 
 use foldhash::{HashMap, HashSet, fast::RandomState};
 use indexmap::{IndexMap, IndexSet};
-use sframe_common::{stop::Stop, time::Time};
+use sframe_common::{go, stop::Stop, time::Time};
 
 use super::{Lease, Moment, Room};
 use crate::sampler::{
@@ -79,6 +79,8 @@ pub(super) struct Thread {
     pub placement: usize,
     pub process_name: usize,
     pub thread_name: usize,
+    /// Among the names: a goroutine's labels, with a NUL after each key and value.
+    pub go_labels: Option<usize>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -96,6 +98,8 @@ pub struct Intake {
     label_sets: HashSet<Thread>,
     max_threads: usize,
     max_moments: usize,
+    /// The keys of the goroutines' labels that are kept. `*` stands for all.
+    go_keys: Vec<String>,
     /// How many of what is measured each sample stands for.
     scale: i64,
     lease: Lease,
@@ -115,6 +119,7 @@ impl Intake {
             label_sets: HashSet::default(),
             max_threads: MAX_THREADS,
             max_moments: 0,
+            go_keys: Vec::new(),
             scale: 1,
             lease: room.lease(),
             bytes_by_pid: HashMap::default(),
@@ -134,6 +139,10 @@ impl Intake {
     /// For samples that are taken from one in so many events.
     pub fn scale_by(&mut self, factor: u32) {
         self.scale = factor.into();
+    }
+
+    pub(super) fn keep_go_labels(&mut self, keys: Vec<String>) {
+        self.go_keys = keys;
     }
 
     pub(super) fn leave_out_ids(&mut self) {
@@ -171,7 +180,8 @@ impl Intake {
             None => {
                 let (frames, stop) =
                     (&sample.frames[..sample.frames.len().min(1)], Some(Stop::MemoryLimit));
-                let leaf = Sample { frames, stop, ..*sample };
+                let fields = if self.go_keys.is_empty() { sample.fields } else { &[] };
+                let leaf = Sample { frames, stop, fields, ..*sample };
                 let entry = self.entry(&leaf, !has_no_room).or_else(|| {
                     let (process_name, thread_name, placement) = (OTHERS, OTHERS, &Arc::default());
                     let frames = &[][..];
@@ -232,6 +242,7 @@ impl Intake {
         if self.threads.len() < self.max_threads && may_grow {
             self.threads.insert(ids);
         }
+        let go_labels = go_labels(&self.go_keys, sample.fields);
         let Counts { names, placements, stacks, by_thread_and_stack, .. } = &mut self.counts;
         let placement = placements.get_index_of(sample.placement).or_else(|| {
             growth.by(sample.placement.cgroup.len())?;
@@ -244,6 +255,10 @@ impl Intake {
             placement: placement?,
             process_name: growth.intern(names, sample.process_name)?,
             thread_name: growth.intern(names, sample.thread_name)?,
+            go_labels: match &go_labels[..] {
+                [] => None,
+                labels => Some(growth.intern(names, labels)?),
+            },
         };
         let key = (thread, growth.intern(stacks, &self.stack[..])?);
         by_thread_and_stack.get_index_of(&key).or_else(|| {
@@ -274,6 +289,14 @@ impl Intake {
         });
         Some(())
     }
+}
+
+fn go_labels(keys: &[String], fields: &[u8]) -> Vec<u8> {
+    let is_kept = |(key, _): &(&[u8], _)| keys.iter().any(|it| it == "*" || it.as_bytes() == *key);
+    let mut kept: Vec<_> = go::labels(fields).filter(is_kept).collect();
+    kept.sort_unstable();
+    let texts = kept.into_iter().flat_map(|(key, value)| [key, value]);
+    texts.flat_map(|text| text.iter().copied().filter(|it| *it != 0).chain([0])).collect()
 }
 
 impl Sink for Intake {

@@ -69,7 +69,7 @@ impl Measure {
     pub(super) fn label(&self, trigger: Trigger) -> Option<(&'static str, &str)> {
         match (self, trigger) {
             (Self::Wall, Trigger::Counter) => Some((label::STATE, "running")),
-            (Self::Wall, Trigger::Blocked) => Some((label::STATE, "blocked")),
+            (Self::Wall | Self::Cpu, Trigger::Blocked) => Some((label::STATE, "blocked")),
             (Self::Wall, _) => Some((label::STATE, "runnable")),
             (
                 Self::Hits { probes, .. } | Self::Latency { probes } | Self::Held { probes },

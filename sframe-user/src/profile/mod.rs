@@ -19,6 +19,8 @@ pub mod query;
 mod recorder;
 #[cfg(feature = "cli")]
 mod renamer;
+#[cfg(feature = "cli")]
+pub mod roll;
 mod room;
 mod slicer;
 #[cfg(test)]

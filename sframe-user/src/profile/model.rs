@@ -20,6 +20,8 @@ pub mod label {
     pub const THREAD: &str = "thread";
     pub const CGROUP: &str = "cgroup";
     pub const CONTAINER_ID: &str = "container_id";
+    pub const CONTAINER: &str = "container";
+    pub const IMAGE: &str = "image";
     pub const SIGN: &str = "sign";
     pub const PROBE: &str = "probe";
     pub const STATE: &str = "state";
@@ -31,7 +33,6 @@ pub mod label {
     pub const HOST: &str = "host";
     pub const SERVICE: &str = "service";
     pub const UNIT: &str = "unit";
-    pub const CONTAINER: &str = "container";
     pub const NAMESPACE: &str = "namespace";
     pub const POD: &str = "pod";
     pub const WORKLOAD: &str = "workload";

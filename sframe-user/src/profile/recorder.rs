@@ -281,14 +281,24 @@ fn labels(counts: &Counts, thread: Thread, measure: &Measure) -> Arc<[Label]> {
             Some(placement.cgroup.clone()).filter(|path| !path.is_empty()).map(LabelValue::Text),
         ),
         (label::CONTAINER_ID, placement.container_id.clone().map(LabelValue::Text)),
+        (label::CONTAINER, placement.container.name.clone().map(LabelValue::Text)),
+        (label::IMAGE, placement.container.image.clone().map(LabelValue::Text)),
         (label::SIGN, thread.is_negative.then(|| LabelValue::Text("negative".to_owned()))),
     ];
     let kind = measure
         .label(thread.trigger)
         .map(|(key, text)| (key, Some(LabelValue::Text(text.to_owned()))));
-    labels
-        .into_iter()
-        .chain(kind)
+    let mut labels: Vec<_> = (labels.into_iter().chain(kind))
         .filter_map(|(key, value)| Some(Label { key: key.to_owned(), value: value? }))
-        .collect()
+        .collect();
+    let texts = String::from_utf8_lossy(thread.go_labels.map_or(&[], |at| &counts.names[at]));
+    let mut texts = texts.split('\0');
+    while let Some((key, value)) = texts.next().zip(texts.next()) {
+        // With the prefix, no program can displace a label of ours.
+        let key = format!("go_{}", key.replace(|it: char| !it.is_ascii_alphanumeric(), "_"));
+        if !value.is_empty() && labels.iter().all(|it| it.key != key) {
+            labels.push(Label { key, value: LabelValue::Text(value.to_owned()) });
+        }
+    }
+    labels.into()
 }

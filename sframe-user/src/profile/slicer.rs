@@ -64,6 +64,11 @@ impl Slicer {
         Self { recorder, cutter: Cutter(Arc::new(Mutex::new(open))), period }
     }
 
+    /// Keeps the labels of goroutines that have these keys. `*` stands for all.
+    pub fn keep_go_labels(&self, keys: Vec<String>) {
+        self.cutter.0.lock().intake.keep_go_labels(keys);
+    }
+
     pub fn sink(&self) -> Cutter {
         self.cutter.clone()
     }

@@ -18,6 +18,10 @@ impl Profile {
         }
     }
 
+    pub fn is_off_cpu(&self) -> bool {
+        matches!(&self.sample_types[..], [_, time] if time.name == "off_cpu")
+    }
+
     /// 0 if it does not tell.
     pub fn cpu_time(&self) -> u64 {
         let Some(column) = self.sample_types.iter().position(|it| *it == ValueType::cpu()) else {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{Label, LabelValue, Line, Location, Profile, Sample, label};
+use super::{Label, LabelValue, Line, Location, Measure, Merger, Profile, Sample, label};
 use crate::{names::instrumentation, sampler::stacks::WOKEN_BY};
 
 /// What a wait is for, by how the name of a kernel function on its stack begins. The first row with
@@ -207,6 +207,19 @@ impl Explainer {
 }
 
 impl Profile {
+    /// Takes the waits out of a profile of CPU time that has been given some too.
+    pub fn split_off_waits(&mut self) -> anyhow::Result<Self> {
+        let is_wait = |sample: &Sample| sample.text_label(label::STATE) == Some("blocked");
+        let (waits, running) = std::mem::take(&mut self.samples).into_iter().partition(is_wait);
+        self.samples = waits;
+        self.relabel(|labels| labels.iter().filter(|it| it.key != label::STATE).cloned().collect());
+        explain(self);
+        let waits = Merger::compact(self);
+        self.samples = running;
+        let (period, period_type) = Measure::OffCpu.period(self.duration);
+        Ok(Self { sample_types: Measure::OffCpu.sample_types(), period, period_type, ..waits? })
+    }
+
     /// Labels the waits of threads that only waited for something to do, or that never woke, unless
     /// for a lock or a disk. Gives the number of those threads: 0 if there is little else to show.
     pub fn label_idle_threads(&mut self) -> usize {

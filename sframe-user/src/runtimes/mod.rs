@@ -1,6 +1,7 @@
 //! A file goes in. Out comes the runtime that it holds, if any: how the kernel reads its frames,
 //! and how those are named. A runtime is a folder, and a line in each of the lists below.
 
+pub mod go;
 mod hotspot;
 mod jit;
 mod language;

@@ -48,6 +48,22 @@ pub fn backoff(earlier_failures: u32) -> Duration {
     longest.min(MAX_BACKOFF).mul_f64(0.5 + fastrand::f64() / 2.0)
 }
 
+/// Whether a request has failed before any of it was sent.
+pub fn has_not_connected(error: &anyhow::Error) -> bool {
+    use ureq::{Error, Timeout};
+    match error.downcast_ref() {
+        Some(Error::Io(error)) => error.kind() == std::io::ErrorKind::ConnectionRefused,
+        Some(Error::Timeout(stage)) => matches!(stage, Timeout::Resolve | Timeout::Connect),
+        Some(error) => {
+            matches!(
+                error,
+                Error::HostNotFound | Error::ConnectionFailed | Error::ConnectProxyFailed(_)
+            )
+        }
+        None => true,
+    }
+}
+
 pub fn is_loopback(url: &Uri) -> bool {
     let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
     host.eq_ignore_ascii_case("localhost")

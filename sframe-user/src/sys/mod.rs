@@ -8,6 +8,8 @@ pub mod file;
 pub mod foreign;
 #[cfg(feature = "cli")]
 pub mod http;
+#[cfg(feature = "agent")]
+pub mod identity;
 pub mod memory;
 pub mod patience;
 pub mod text;

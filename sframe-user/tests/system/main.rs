@@ -19,6 +19,7 @@ mod fields;
 mod foreign_probes;
 mod frames;
 mod go;
+mod go_labels;
 mod guest;
 mod host;
 mod inspect;

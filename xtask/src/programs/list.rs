@@ -38,6 +38,7 @@ pub const PROGRAMS: &[Program] = &[
     Program::new("flood", "flood.c").host_only(),
     Program::new("family", "family.c").flags(&["-pthread"]),
     Program::new("go", "goroutines.go").flags(&["-ldflags=-s -w"]),
+    Program::new("go-labelled", "labelled.go").flags(&["-ldflags=-s -w"]),
     Program::new("go-cgo", "cgo.go").host_only(),
     Program::new("go-external", "goroutines.go")
         .flags(&["-buildmode=pie", "-ldflags=-s -w -linkmode=external"])

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::{Environment, apt, sysroot};
+use super::{Environment, apt, conda, glibc, sysroot};
 use crate::arch::Arch;
 use crate::paths;
 use crate::shell::{self, Run};
@@ -14,13 +14,15 @@ pub struct Toolchain<'a> {
     environment: &'a Environment,
     arch: Arch,
     has_std: bool,
+    /// The host's is in the environment.
+    old_glibc: Option<(String, PathBuf)>,
 }
 
 impl<'a> Toolchain<'a> {
     /// Installs the linker, the C library and, if rustup can, Rust's standard library.
     pub fn ensure(environment: &'a Environment, arch: Arch) -> Result<Self> {
         if arch.is_host() {
-            return Ok(Self { environment, arch, has_std: true });
+            return Ok(Self { environment, arch, has_std: true, old_glibc: None });
         }
         let libc = format!("/usr/{}-linux-gnu/lib/libc.so", arch.name);
         if !paths::has_program(&arch.gnu_tool("g++")) || !Path::new(&libc).exists() {
@@ -34,12 +36,13 @@ impl<'a> Toolchain<'a> {
                 .install(&target)
                 .inspect_err(|error| eprintln!("xtask: warning: {error:#}; compiling it instead"))
                 .is_ok();
-        Ok(Self { environment, arch, has_std })
+        let old_glibc = conda::is_available().then(|| glibc::variable(arch)).transpose()?;
+        Ok(Self { environment, arch, has_std, old_glibc })
     }
 
     pub fn cargo(&self, subcommand: &str) -> Command {
         let mut cargo = self.environment.cargo();
-        cargo.arg(subcommand);
+        cargo.arg(subcommand).envs(self.old_glibc.clone());
         if !self.arch.is_host() {
             let target = self.arch.rust_target();
             let linker = format!("CARGO_TARGET_{}_LINKER", target.replace('-', "_").to_uppercase());

@@ -6,6 +6,7 @@ mod backends;
 pub mod cache;
 pub mod conda;
 mod cross;
+pub mod glibc;
 pub mod go;
 pub mod jits;
 mod kubernetes;
@@ -30,6 +31,7 @@ pub const BUILD: &[Tool] = &[
     Tool::Debian { program: "cc", package: "gcc" },
     Tool::Special(rust::sources),
     Tool::Special(rust::bpf_linker),
+    Tool::Conda(glibc::for_host),
 ];
 
 pub const LINT: &[Tool] = &[
@@ -140,6 +142,11 @@ pub const HOST_TESTS: &[Tool] = &[
 pub const SERVERS: &[Tool] = &[
     Tool::Special(backends::pyroscope_client),
     Tool::RecentGo(backends::collector),
+    Tool::Special(backends::clickhouse),
+    Tool::Special(backends::docker),
+    Tool::Debian { program: "podman", package: "podman" },
+    Tool::Debian { program: "ctr", package: "containerd" },
+    Tool::Debian { program: "/usr/bin/tinyproxy", package: "tinyproxy-bin" },
     Tool::Conda(kubernetes::ensure),
     Tool::Special(prometheus::ensure),
     Tool::Debian { program: "/usr/bin/pip3", package: "python3-pip" },
@@ -172,11 +179,11 @@ pub enum Tool {
 
 /// The variables by which cargo and the tests find what has been set up.
 #[derive(Default)]
-pub struct Environment(Vec<(&'static str, OsString)>);
+pub struct Environment(Vec<(String, OsString)>);
 
 impl Environment {
-    pub fn set(&mut self, name: &'static str, value: impl Into<OsString>) {
-        self.0.push((name, value.into()));
+    pub fn set(&mut self, name: impl Into<String>, value: impl Into<OsString>) {
+        self.0.push((name.into(), value.into()));
     }
 
     pub fn cargo(&self) -> Command {

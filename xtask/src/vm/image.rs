@@ -14,6 +14,10 @@ use crate::setup::{Archive, cache};
 use crate::shell::{self, Run};
 
 const ROOT_PACKAGES: &[&str] = &["busybox-static", "libc6", "libgcc-s1"];
+/// And the libraries that it needs.
+const SYSTEMD_PACKAGES: &str = "systemd libsystemd-shared libsystemd0 libacl1 libapparmor1 libaudit1 libblkid1 \
+    libcap-ng0 libcap2 libcrypt1 libgcrypt20 libgpg-error0 libip4tc2 libkmod2 liblz4-1 liblzma5 libmount1 \
+    libpam0g libpcre2-8-0 libseccomp2 libselinux1 libssl3 libzstd1";
 const MODULES: &[&str] = &["virtio_pci", "9pnet_virtio", "9p", "overlay", "fuse"];
 
 #[derive(Clone, Copy)]
@@ -43,7 +47,7 @@ impl FromStr for Series {
 
 pub struct Image {
     pub kernel: PathBuf,
-    archives: [PathBuf; 2],
+    archives: Vec<PathBuf>,
 }
 
 impl Image {
@@ -53,8 +57,21 @@ impl Image {
         let linux = cache::get(&linux, |folder| fetch_kernel(arch, series, folder))?;
         let root = format!("root-{}-{}", arch.name, ROOT_PACKAGES.join("+"));
         let root = cache::get(&root, |folder| fetch_root(arch, folder))?;
-        let archives = [root.join("root.cpio"), linux.join("modules.cpio")];
+        let archives = vec![root.join("root.cpio"), linux.join("modules.cpio")];
         Ok(Self { kernel: linux.join("vmlinuz"), archives })
+    }
+
+    /// Makes systemd the first process.
+    pub fn with_systemd(mut self, arch: Arch) -> Result<Self> {
+        let folder = cache::get(&format!("systemd-{}", arch.name), |folder| {
+            let root = folder.join("root");
+            Archive::open(arch)?
+                .unpack(&Vec::from_iter(SYSTEMD_PACKAGES.split_whitespace()), &root)?;
+            fs::remove_dir_all(root.join("usr/share"))?;
+            pack(&root, Links::Keep, File::create(folder.join("root.cpio"))?)
+        })?;
+        self.archives.push(folder.join("root.cpio"));
+        Ok(self)
     }
 
     /// Writes an initramfs in which these files and folders have the paths that they have here.

@@ -28,8 +28,18 @@ for share in control host; do
     mount -t 9p -o trans=virtio,version=9p2000.L,msize=512000,cache=mmap $share /$share
 done
 
+cat >/finish <<'END'
 cd /host
 status=0
-sh /job </dev/null >>/control/stdout 2>>/control/stderr || status=$?
+HOME=/tmp sh /job </dev/null >>/control/stdout 2>>/control/stderr || status=$?
 echo $status >/control/status
-poweroff -f
+/bin/busybox poweroff -f
+END
+[ -e /lib/systemd/systemd ] || exec sh /finish
+
+mkdir -p /etc/systemd/system /var/tmp /var/log
+echo root:x:0:0::/tmp:/bin/sh >/etc/passwd
+echo root:x:0: >/etc/group
+echo 0123456789abcdef0123456789abcdef >/etc/machine-id
+printf '[Unit]\nWants=basic.target\n[Service]\nExecStart=/bin/sh /finish\n' >/etc/systemd/system/job.service
+exec /lib/systemd/systemd --unit=job.service

@@ -17,6 +17,7 @@ use self::image::Image;
 pub use self::image::Series;
 use self::qemu::Qemu;
 use crate::arch::Arch;
+use crate::dist::Packages;
 use crate::programs::{self, Selection};
 use crate::setup::{self, Environment, Toolchain};
 use crate::shell::Run;
@@ -26,6 +27,10 @@ use crate::{paths, suites, tasks};
 /// An emulated sample is slow, and a busy host makes a guest miss ticks. So the tests sample this
 /// many times less often, and their programs spin this many times longer.
 const SLOWDOWN: u32 = 6;
+
+/// Emulated, reading the instructions of Node's builtins takes over 30 s, and no function is named
+/// meanwhile. Its programs must outlast that.
+const NODE_SECONDS: u32 = 90;
 
 pub enum Job<'a> {
     /// The system tests whose names contain this, or all.
@@ -44,6 +49,7 @@ struct Build {
     tests: PathBuf,
     programs: PathBuf,
     tarball: PathBuf,
+    deb: PathBuf,
     python: PathBuf,
     /// The root with Java and Node, and their programs. Only their own job has these.
     jits: Vec<PathBuf>,
@@ -53,6 +59,8 @@ struct Guest {
     arch: Arch,
     name: String,
     has_newest_kernel: bool,
+    /// It runs only the tests that need that.
+    has_systemd: bool,
     image: Image,
     build: Build,
 }
@@ -101,7 +109,31 @@ fn prepare(arches: &[Arch], kernels: &[Series], job: &Job) -> Result<Vec<Guest>>
             let name = format!("{}-{}", arch.name, series.name);
             let has_newest_kernel =
                 Series::ALL.last().is_some_and(|newest| newest.name == series.name);
-            guests.push(Guest { arch, name, has_newest_kernel, image, build: build.clone() });
+            guests.push(Guest {
+                arch,
+                name,
+                has_newest_kernel,
+                has_systemd: false,
+                image,
+                build: build.clone(),
+            });
+        }
+        if let (Job::Tests(filter, matrix), Some(&series)) = (job, kernels.first())
+            && filter.is_none_or(|it| {
+                it.split(',').any(|it| it.len() > 3 && suites::UNDER_SYSTEMD.contains(it))
+            })
+            && (arch.is_host() || *matrix == Matrix::Full)
+        {
+            let (name, image) =
+                (format!("{}-unit", arch.name), Image::fetch(arch, series)?.with_systemd(arch)?);
+            guests.push(Guest {
+                arch,
+                name,
+                has_newest_kernel: false,
+                has_systemd: true,
+                image,
+                build,
+            });
         }
     }
     // The longest first, so that the cores finish together.
@@ -122,11 +154,13 @@ impl Build {
         cargo.arg("--config").arg(format!("target.{}.runner = 'echo'", arch.rust_target()));
         let tests = cargo.stderr(std::io::stderr()).read()?.into();
         let programs = programs::build(arch, Selection::Guest)?;
+        let Packages { tarball, deb } = tasks::test_packages(environment, arch)?;
         Ok(Self {
             sframe: toolchain.sframe("debug")?,
             tests,
             programs,
-            tarball: tasks::test_packages(environment, arch)?.tarball,
+            tarball,
+            deb,
             python: setup::python::for_guest(arch)?,
             jits: match job {
                 Job::Jits(_) => vec![setup::jits::for_guest(arch)?, programs::jits::build(arch)?],
@@ -136,16 +170,22 @@ impl Build {
     }
 
     /// The shell script that does the job in a guest.
-    fn script(&self, job: &Job, arch: Arch, has_newest_kernel: bool) -> Result<String> {
+    fn script(&self, job: &Job, guest: &Guest) -> Result<String> {
+        let &Guest { arch, has_newest_kernel, has_systemd, .. } = guest;
         let folder = self.sframe.parent().context("sframe has no folder")?;
         let mut script = Command::new("env");
-        script.arg(format!("PATH=/bin:{}:{}", folder.display(), self.programs.display()));
+        script.arg(format!("PATH=/bin:/usr/bin:{}:{}", folder.display(), self.programs.display()));
         script.arg(format!("SFRAME_TEST_PROGRAMS={}", self.programs.display()));
         script.arg(format!("SFRAME_TEST_GUEST_PYTHON={}", self.python.display()));
         match job {
+            _ if has_systemd => script
+                .arg(format!("SFRAME_TEST_DEB={}", self.deb.display()))
+                .arg(&self.tests)
+                .args(["--nocapture", suites::UNDER_SYSTEMD]),
             Job::Command(words) => script.args(*words),
             Job::Jits(filter) => script
                 .arg(format!("SFRAME_TEST_SLOWDOWN={SLOWDOWN}"))
+                .arg(format!("SFRAME_TEST_NODE_SECONDS={NODE_SECONDS}"))
                 .arg(format!("SFRAME_TEST_GUEST_JITS={}", self.jits[0].display()))
                 .arg(format!("SFRAME_TEST_JIT_PROGRAMS={}", self.jits[1].display()))
                 .arg(&self.tests)
@@ -183,11 +223,11 @@ impl Guest {
         if control.exists() {
             fs::remove_dir_all(&control)?;
         }
-        let Build { sframe, tests, programs, tarball, python, jits } = self.build.clone();
-        let (script, initramfs) =
-            (self.build.script(job, self.arch, self.has_newest_kernel)?, control.join("initramfs"));
+        let Build { sframe, tests, programs, tarball, deb, python, jits } = self.build.clone();
+        let package = if self.has_systemd { deb } else { tarball };
+        let (script, initramfs) = (self.build.script(job, self)?, control.join("initramfs"));
         self.image.write_initramfs(
-            &[vec![sframe, tests, programs, tarball, python], jits].concat(),
+            &[vec![sframe, tests, programs, package, python], jits].concat(),
             &script,
             &initramfs,
         )?;

@@ -10,7 +10,7 @@ use crate::{
 };
 
 pub const MIN_LIMIT: u64 = 48 << 20;
-/// For code, thread stacks and the state of processes.
+/// For code, thread stacks, the state of processes, and that of a few CPUs.
 const BASE_BYTES: u64 = 16 << 20;
 /// How long memory must have been ample before detail comes back.
 const RECOVERY_TIME: Duration = Duration::from_secs(300);
@@ -18,26 +18,36 @@ const RECOVERY_TIME: Duration = Duration::from_secs(300);
 #[derive(Clone, Copy)]
 pub struct Budget {
     pub limit: u64,
+    /// What is left of that after the cost of many CPUs.
+    shared: u64,
     pub table_bytes: u32,
 }
 
 impl Budget {
-    pub fn new(limit: u64, table_bytes: Option<u32>) -> anyhow::Result<Self> {
-        let share = (limit / 32).clamp(MIN_TABLE_BYTES.into(), MAX_TABLE_BYTES.into());
+    pub fn new(limit: u64, table_bytes: Option<u32>, cpu_bytes: u64) -> anyhow::Result<Self> {
+        let for_cpus = cpu_bytes.saturating_sub(BASE_BYTES / 4);
+        let shared = limit.saturating_sub(for_cpus);
+        anyhow::ensure!(
+            shared >= MIN_LIMIT / 2,
+            "this machine's CPUs alone take {} MiB: raise --memory-limit to {}M or more",
+            cpu_bytes >> 20,
+            (for_cpus + MIN_LIMIT).div_ceil(1 << 20)
+        );
+        let share = (shared / 32).clamp(MIN_TABLE_BYTES.into(), MAX_TABLE_BYTES.into());
         let table_bytes = table_bytes.unwrap_or(share as u32);
         anyhow::ensure!(
-            u64::from(table_bytes) <= limit / 4,
+            u64::from(table_bytes) <= (limit / 4).min(shared / 2),
             "--table-memory can be at most a quarter of --memory-limit"
         );
-        Ok(Self { limit, table_bytes })
+        Ok(Self { limit, shared, table_bytes })
     }
 
     pub(super) fn buffers(self) -> Buffers {
         Buffers {
             are_samples_rare: true,
-            max_ring_bytes: self.limit / 24,
-            queue_bytes: (self.limit / 8) as usize,
-            script_bytes: (self.limit / 24) as usize,
+            max_ring_bytes: self.shared / 24,
+            queue_bytes: (self.shared / 8) as usize,
+            script_bytes: (self.shared / 24) as usize,
         }
     }
 
@@ -48,12 +58,12 @@ impl Budget {
         // Stacks are held twice while an interval is added up and written.
         let profiles = 2 * self.room().bytes + self.store_bytes();
         let others = BASE_BYTES + maps + (queue_bytes + script_bytes) as u64 + profiles;
-        memory::allow(self.limit.saturating_sub(others));
+        memory::allow(self.shared.saturating_sub(others));
     }
 
     /// For the stacks of the open interval, and of those that wait for their names.
     pub(super) fn room(self) -> Room {
-        Room::of(self.limit / 10)
+        Room::of(self.shared / 10)
     }
 
     /// An interval or a capture of this size ends early, so that there is room for the next.
@@ -61,9 +71,14 @@ impl Budget {
         self.room().bytes / 3
     }
 
+    /// For a sum of the store's files.
+    pub fn sum_bytes(self) -> usize {
+        (self.shared / 16).min(32 << 20) as usize
+    }
+
     /// For profiles that wait in memory.
     pub fn store_bytes(self) -> u64 {
-        self.limit / 32
+        self.shared / 32
     }
 }
 
@@ -91,8 +106,8 @@ pub(super) struct Governor {
 impl Governor {
     pub fn new(budget: Budget, map_bytes: u64) -> Self {
         // Before Linux 6.4, the map of processes is reported as full, at 50 MiB.
-        let at_most = u64::from(budget.table_bytes) + budget.limit / 8;
-        let room = budget.limit - map_bytes.min(at_most);
+        let at_most = u64::from(budget.table_bytes) + budget.shared / 8;
+        let room = budget.shared - map_bytes.min(at_most);
         Self { room, shed: Shed::Nothing, last_tight: Instant::now(), has_warned: false }
     }
 
@@ -136,5 +151,22 @@ impl Governor {
             Shed::Lines => Detail::Functions,
             Shed::Names => Detail::Addresses,
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sampler::kernel::{CpuCount, Needs};
+
+    #[test]
+    fn the_cost_of_many_cpus_comes_out_of_the_limit() {
+        let bytes = |cpus| CpuCount { possible: cpus, online: cpus }.bytes(Needs::default());
+        let budget = |limit: u64, cpus| Budget::new(limit << 20, None, bytes(cpus));
+        assert_eq!(budget(256, 4).unwrap().shared, 256 << 20);
+        assert!(budget(256, 256).unwrap().shared + bytes(256) <= (256 << 20) + BASE_BYTES);
+        let refusal = budget(48, 256).err().unwrap().to_string();
+        let needed = refusal.split_once("--memory-limit to ").unwrap().1.split('M').next();
+        assert!(budget(needed.unwrap().parse().unwrap(), 256).is_ok(), "{refusal}");
     }
 }

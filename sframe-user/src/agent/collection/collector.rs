@@ -44,6 +44,7 @@ pub struct Collector {
     plan: Plan,
     governor: Governor,
     interval: Sum,
+    waits: Sum,
     captures: Vec<Capture>,
     progress: Arc<Mutex<Heartbeat>>,
 }
@@ -87,6 +88,7 @@ impl Collector {
             governor: Governor::new(plan.budget, map_bytes),
             plan,
             interval: Sum::default(),
+            waits: Sum::default(),
             captures: Vec::new(),
             progress: Arc::new(Mutex::new(progress)),
         }
@@ -130,6 +132,12 @@ impl Collector {
     fn take(&mut self, mut slice: Slice) {
         self.plan.labeller.label(&mut slice.profile);
         let (span, max_bytes) = (slice.span.clone(), self.plan.budget.profile_bytes());
+        if self.plan.off_cpu_store.is_some() {
+            match slice.profile.split_off_waits() {
+                Ok(waits) => self.waits.add(&waits),
+                Err(error) => log::warn!("some waits are left out: {error:#}"),
+            }
+        }
         self.interval.add(&slice.profile);
         for capture in self.captures.iter_mut().filter(|it| it.times.start <= span.times.start) {
             capture.sum.add(&slice.profile);
@@ -140,7 +148,7 @@ impl Collector {
             capture.times.end <= span.times.end
                 || all_captures > 2 * max_bytes && capture.sum.bytes() > 0
         });
-        if span.ends_interval || self.interval.bytes() > max_bytes {
+        if span.ends_interval || self.interval.bytes() + self.waits.bytes() > max_bytes {
             self.store_interval();
             memory::release_free_memory();
         }
@@ -156,7 +164,9 @@ impl Collector {
 
     fn store_interval(&mut self) {
         let Some(profile) = self.interval.take() else { return };
-        let stored = self.plan.store.append(&profile);
+        let waits = self.plan.off_cpu_store.as_ref().zip(self.waits.take());
+        let stored = waits.map_or(Ok(()), |(store, waits)| store.append(&waits));
+        let stored = self.plan.store.append(&profile).and(stored);
         let was_failing = self.progress.lock().is_store_failing;
         match (&stored, was_failing) {
             (Err(error), false) => log::warn!("{error:#}; intervals go unsaved until that ends"),

@@ -35,7 +35,8 @@ impl Labeller {
     fn labels(&self, sample: &Sample, is_kernel: bool) -> Arc<[Label]> {
         let cgroup = sample.text_label(label::CGROUP).unwrap_or_default();
         let container_id = sample.text_label(label::CONTAINER_ID);
-        let unit = unit(cgroup).filter(|_| container_id.is_none());
+        let container = sample.text_label(label::CONTAINER);
+        let unit = unit(cgroup).filter(|_| container_id.or(container).is_none());
         let service = (unit.and_then(service_of))
             // Kernel threads' names are legion.
             .or((is_kernel && cgroup.len() <= 1).then_some("kernel"))
@@ -44,7 +45,7 @@ impl Labeller {
             (label::HOST, Some(&*self.host)),
             (label::SERVICE, service),
             (label::UNIT, unit),
-            (label::CONTAINER, container_id.and_then(|id| id.get(..SHORT_ID_DIGITS))),
+            (label::CONTAINER, container.or(container_id.and_then(|id| id.get(..SHORT_ID_DIGITS)))),
         ];
 
         // Later ones replace earlier ones.

@@ -26,7 +26,7 @@ use crate::{
 };
 use collector::{Collector, Heartbeat, Request};
 
-pub use self::plan::Plan;
+pub use self::plan::{Plan, needs};
 pub use self::{
     budget::{Budget, MIN_LIMIT, Shed},
     labels::Labeller,
@@ -46,6 +46,7 @@ pub struct Agent {
 #[derive(Clone)]
 pub struct Handle {
     pub store: Arc<Store>,
+    pub off_cpu_store: Option<Arc<Store>>,
     sampler: Arc<Mutex<Sampler>>,
     progress: Arc<Mutex<Heartbeat>>,
     requests: mpsc::Sender<Request>,
@@ -67,12 +68,15 @@ impl Agent {
     pub fn start(settings: &Settings, plan: Plan) -> Result<Self> {
         plan.budget.limit_reservations();
         let slicer = Slicer::new(plan.period, false, &plan.budget.room());
+        slicer.keep_go_labels(plan.go_labels.clone());
+        let samples_waits = plan.off_cpu_store.is_some();
         let needs = Needs {
             buffers: Some(plan.budget.buffers()),
-            period: Some(plan.period),
-            ..Needs::default()
+            ..needs(plan.period, samples_waits, !plan.go_labels.is_empty())
         };
-        let mut sampler = Sampler::load(settings, needs, Policy::default(), slicer.sink())?;
+        let policy =
+            Policy { min_wait: samples_waits.then_some(Duration::ZERO), ..Policy::default() };
+        let mut sampler = Sampler::load(settings, needs, policy, slicer.sink())?;
         let (requests, received) = mpsc::channel();
         let to_collector = requests.clone();
         slicer.keep_to(Rhythm {
@@ -84,11 +88,12 @@ impl Agent {
         memory::release_free_memory();
 
         let (store, memory_limit) = (Arc::clone(&plan.store), plan.budget.limit);
+        let off_cpu_store = plan.off_cpu_store.clone();
         let collector = Collector::new(slicer, plan, sampler.stats().map_bytes);
         let (sampler, progress) = (Arc::new(Mutex::new(sampler)), collector.progress());
         let thread = thread::Builder::new().name("sframe-names".into());
         Ok(Self {
-            handle: Handle { store, sampler, progress, requests, memory_limit },
+            handle: Handle { store, off_cpu_store, sampler, progress, requests, memory_limit },
             collector: thread.spawn(move || collector.run(&received))?,
         })
     }

@@ -15,7 +15,7 @@ use ureq::{
     Agent, Proxy,
     config::Config,
     http::Uri,
-    tls::{ClientCert, PrivateKey, RootCerts},
+    tls::RootCerts,
     unversioned::{
         resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver},
         transport::{DefaultConnector, NextTimeout},
@@ -23,7 +23,7 @@ use ureq::{
 };
 
 use super::kubeconfig::{Kubeconfig, Plugin};
-use crate::sys::{file::read_text, http};
+use crate::sys::{file::read_text, http, identity::Identity};
 
 const CONNECT_TIME: Duration = Duration::from_secs(30);
 
@@ -39,8 +39,16 @@ pub struct Client {
 #[serde(default)]
 #[error("{message}")]
 pub struct Refusal {
-    pub code: u16,
+    code: u16,
     message: String,
+}
+
+impl Refusal {
+    /// Whether a watch would start before what the server remembers or, since etcd was restored
+    /// from a backup, after all that it has.
+    pub fn is_about_the_version(&self) -> bool {
+        self.code == 410 || self.message.contains("Too large resource version")
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -79,10 +87,8 @@ impl Client {
             trusted.map(|it| http::certificates(it.as_bytes(), "the certificate authority"));
         let own = credentials.client_certificate_data.zip(credentials.client_key_data);
         let own = own.map(|(chain, key)| {
-            let key =
-                PrivateKey::from_pem(key.as_bytes()).ok().context("the client's key is not PEM")?;
-            let chain = http::certificates(chain.as_bytes(), "the client's certificate")?;
-            anyhow::Ok(ClientCert::new_with_certs(&chain, key))
+            Identity::from_pem([&chain, &key], ["the client's certificate", "the client's key"])?
+                .for_client()
         });
         let tls = http::tls(trusted.transpose()?.map_or(RootCerts::PlatformVerifier, Into::into))
             .client_cert(own.transpose()?)

@@ -20,13 +20,9 @@ use super::{
 };
 use crate::sys::http;
 
-/// A page is held whole while it is parsed.
-const PAGE_SIZE: &str = "50";
 const WATCH_TIME: Duration = Duration::from_secs(120);
 /// The server ends each watch on time, so a connection that outlasts it by this much is dead.
 const GRACE: Duration = Duration::from_secs(15);
-/// The status of a watch that would start before what the server remembers.
-const GONE: u16 = 410;
 
 pub struct Known {
     pub index: Index,
@@ -34,17 +30,15 @@ pub struct Known {
 }
 
 #[derive(Deserialize)]
-struct Page {
-    metadata: PageMetadata,
+struct PodList {
+    metadata: ListMetadata,
     items: Option<Vec<Pod>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct PageMetadata {
+struct ListMetadata {
     resource_version: String,
-    #[serde(rename = "continue")]
-    next: String,
 }
 
 #[derive(Deserialize)]
@@ -125,36 +119,22 @@ impl Watch {
         Ok(())
     }
 
-    /// Returns the version that the list is of.
+    /// Returns the version that the list is of. Version 0 has it come from the server's cache, which
+    /// knows pods by node, where etcd would have to go through those of the whole cluster.
     fn list(&self, client: &Client) -> Result<String> {
-        let (mut listed, mut next) = (HashSet::default(), String::new());
-        loop {
-            let query =
-                [("fieldSelector", &*self.selector), ("limit", PAGE_SIZE), ("continue", &next)];
-            let page: Page = serde_json::from_reader(client.get_pods(&query)?)?;
-            let index = &mut self.known.lock().index;
-            for pod in page.items.iter().flatten() {
-                index.update(pod);
-                listed.insert(pod.uid_on_node().to_owned());
-            }
-            next = page.metadata.next;
-            if next.is_empty() {
-                index.delete_all_but(&listed, Instant::now());
-                return Ok(page.metadata.resource_version);
-            }
-        }
+        let query = [("fieldSelector", &*self.selector), ("resourceVersion", "0")];
+        let list: PodList = serde_json::from_reader(client.get_pods(&query)?)?;
+        let (index, pods) = (&mut self.known.lock().index, list.items.unwrap_or_default());
+        pods.iter().for_each(|pod| index.update(pod));
+        let listed: HashSet<_> = pods.iter().map(|pod| pod.uid_on_node().to_owned()).collect();
+        index.delete_all_but(&listed, Instant::now());
+        Ok(list.metadata.resource_version)
     }
 
     fn note(&mut self, error: &anyhow::Error) {
-        let refusal = error.downcast_ref::<Refusal>();
-        let is_garbled = error
-            .downcast_ref::<serde_json::Error>()
-            .is_some_and(|it| it.is_data() || it.is_syntax());
-        // After a broken connection we resume, which spares a returning server a list per node.
-        if refusal.is_some() || is_garbled {
+        // After any other failure we resume, which spares a struggling server a list from each node.
+        if error.downcast_ref::<Refusal>().is_some_and(Refusal::is_about_the_version) {
             self.version = None;
-        }
-        if refusal.is_some_and(|refusal| refusal.code == GONE) {
             return;
         }
         self.known.lock().is_connected = false;

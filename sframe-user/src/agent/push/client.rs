@@ -14,19 +14,20 @@ use ureq::{
     tls::RootCerts,
 };
 
-use super::{Credentials, Protocol, reply::Reply, retry};
+use super::{Credentials, Protocol, parca, reply::Reply, retry};
 use crate::sys::{file::read_text, http};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 const MAX_REPLY_BYTES: u64 = 64 << 10;
 
 /// A server whose address and files have been checked.
+#[derive(Clone)]
 pub struct Backend {
     pub(super) protocol: Protocol,
     url: Uri,
     ca_file: Option<PathBuf>,
     credentials: Credentials,
-    /// Gone after a failure, so that a rotated CA is read.
+    /// Gone after a failure, so that a renewed CA or certificate is read.
     agent: Option<Agent>,
 }
 
@@ -40,6 +41,10 @@ impl Backend {
         let url = endpoint(protocol, url)?;
         let is_encrypted = url.scheme_str() == Some("https");
         ensure!(is_encrypted || ca_file.is_none(), "a CA file needs an https:// URL");
+        ensure!(
+            is_encrypted || credentials.identity.is_none(),
+            "a certificate needs an https:// URL"
+        );
         credentials.read()?;
         let has_secrets =
             credentials.authentication.is_some() || credentials.headers_file.is_some();
@@ -49,27 +54,33 @@ impl Backend {
              use https://, or give --{}-allow-plaintext",
             protocol.name()
         );
-        let agent = Some(agent(&url, ca_file.as_deref())?);
+        let agent = Some(agent(&url, ca_file.as_deref(), &credentials)?);
         Ok(Self { protocol, url, ca_file, credentials, agent })
     }
 
     pub(super) fn post(&mut self, body: &[u8]) -> Result<Reply> {
         let secrets = self.credentials.read()?;
-        let mut compressed = GzEncoder::new(Vec::new(), Compression::default());
-        compressed.write_all(body)?;
-        let compressed = compressed.finish()?;
-        let mut request = Request::post(&self.url)
-            .header(header::CONTENT_TYPE, self.protocol.content_type())
-            .header(header::CONTENT_ENCODING, "gzip")
-            .body(&compressed[..])?;
+        let mut request =
+            Request::post(&self.url).header(header::CONTENT_TYPE, self.protocol.content_type());
+        let compressed = match self.protocol {
+            // Its profiles are compressed, and its server would not decompress more.
+            Protocol::Parca => parca::envelope(body),
+            _ => {
+                request = request.header(header::CONTENT_ENCODING, "gzip");
+                let mut compressed = GzEncoder::new(Vec::new(), Compression::default());
+                compressed.write_all(body)?;
+                compressed.finish()?
+            }
+        };
+        let mut request = request.body(&compressed[..])?;
         request.headers_mut().extend(secrets.headers.clone());
 
-        let agent =
-            self.agent.take().map_or_else(|| agent(&self.url, self.ca_file.as_deref()), Ok)?;
+        let new = || agent(&self.url, self.ca_file.as_deref(), &self.credentials);
+        let agent = self.agent.take().map_or_else(new, Ok)?;
         let response = agent.run(request).with_context(|| {
             format!("no answer from {}", self.url.authority().map_or("", |it| it.as_str()))
         })?;
-        self.agent = Some(agent);
+        self.agent = response.status().is_success().then_some(agent);
         let retry_after = response.headers().get(header::RETRY_AFTER);
         let retry_after = retry_after
             .and_then(|value| retry::parse_retry_after(value.to_str().ok()?, SystemTime::now()));
@@ -104,16 +115,29 @@ pub(super) fn endpoint(protocol: Protocol, url: &str) -> Result<Uri> {
     Ok(ureq::http::uri::Builder::from(url).path_and_query(path).build()?)
 }
 
-fn agent(url: &Uri, ca_file: Option<&Path>) -> Result<Agent> {
+fn agent(url: &Uri, ca_file: Option<&Path>, credentials: &Credentials) -> Result<Agent> {
     let trusted = match ca_file {
         Some(path) => http::certificates(read_text(path)?.as_bytes(), &format!("{path:?}"))?.into(),
         None => RootCerts::PlatformVerifier,
     };
-    let config = http::client(http::tls(trusted))
-        .proxy(if http::is_loopback(url) { None } else { Proxy::try_from_env() })
+    let own = credentials.identity.as_ref().map(|it| it.read()?.for_client()).transpose()?;
+    let config = http::client(http::tls(trusted).client_cert(own))
+        .proxy(if http::is_loopback(url) { None } else { proxy()? })
         // A redirect would take the secrets and the profile to a server that nobody named.
         .max_redirects(0)
         .http_status_as_error(false)
         .timeout_global(Some(TIME_LIMIT));
     Ok(config.build().into())
+}
+
+/// The library would go round a proxy whose address it cannot read.
+fn proxy() -> Result<Option<Proxy>> {
+    for name in ["ALL_PROXY", "HTTPS_PROXY", "HTTP_PROXY"]
+        .into_iter()
+        .flat_map(|it| [it.to_owned(), it.to_lowercase()])
+    {
+        let address = std::env::var(&name).unwrap_or_default();
+        ensure!(address.is_empty() || Proxy::new(&address).is_ok(), "{name} is not a proxy's URL");
+    }
+    Ok(Proxy::try_from_env())
 }

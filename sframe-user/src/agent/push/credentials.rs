@@ -7,12 +7,13 @@ use anyhow::{Context as _, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use ureq::http::{HeaderMap, HeaderName, HeaderValue, header};
 
-use crate::sys::file::read_text;
+use crate::sys::{file::read_text, identity::IdentityFiles};
 
 const TENANT: HeaderName = HeaderName::from_static("x-scope-orgid");
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Credentials {
+    pub identity: Option<IdentityFiles>,
     pub authentication: Option<Authentication>,
     pub tenant: Option<String>,
     /// Lines of `Name: value`.
@@ -21,6 +22,7 @@ pub struct Credentials {
     pub allows_plaintext: bool,
 }
 
+#[derive(Clone)]
 pub enum Authentication {
     Bearer { token_file: PathBuf },
     Basic { user: String, password_file: PathBuf },

@@ -1,9 +1,10 @@
-//! Sends the store's profiles to Pyroscope, or as OTLP.
+//! Sends the store's profiles to Pyroscope or Parca, or as OTLP.
 
 mod client;
 mod credentials;
 mod identity;
 mod otlp;
+mod parca;
 mod parts;
 mod protocol;
 mod pusher;

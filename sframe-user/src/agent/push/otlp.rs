@@ -75,6 +75,7 @@ fn resource(sample: &Sample) -> Resource {
         label::CONTAINER_ID => "container.id",
         label::CONTAINER if is_in_pod => "k8s.container.name",
         label::CONTAINER => "container.name",
+        label::IMAGE => "container.image.name",
         label::NAMESPACE => "k8s.namespace.name",
         label::POD => "k8s.pod.name",
         other => other,
@@ -134,14 +135,19 @@ impl<'a> Dictionary<'a> {
     fn profile(&mut self, samples: &'a [Sample]) -> proto::Profile {
         let profile = self.profile;
         proto::Profile {
-            sample_type: Some(self.value_type(&profile.sample_types[0])),
-            period_type: Some(self.value_type(&profile.period_type)),
-            period: profile.period,
+            sample_type: Some(self.value_type(&profile.sample_types[self.column()])),
+            period_type: (!profile.is_off_cpu()).then(|| self.value_type(&profile.period_type)),
+            period: if profile.is_off_cpu() { 0 } else { profile.period },
             samples: samples.iter().map(|sample| self.sample(sample)).collect(),
             time_unix_nano: profile.start.duration_since(UNIX_EPOCH).map_or(0, nanoseconds),
             duration_nano: nanoseconds(profile.duration),
             ..Default::default()
         }
+    }
+
+    /// A count of samples has its time in the period. A count of waits tells nothing.
+    fn column(&self) -> usize {
+        usize::from(self.profile.is_off_cpu())
     }
 
     fn sample(&mut self, sample: &'a Sample) -> proto::Sample {
@@ -150,7 +156,7 @@ impl<'a> Dictionary<'a> {
         proto::Sample {
             stack_index: if stack.is_empty() { 0 } else { self.stacks.index(stack) },
             attribute_indices: Vec::from_iter(self.attribute("thread.name", thread)),
-            values: sample.values[..1].to_vec(),
+            values: vec![sample.values[self.column()]],
             ..Default::default()
         }
     }

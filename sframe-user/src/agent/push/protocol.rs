@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{otlp, pyroscope, reply::Reply};
+use super::{otlp, parca, pyroscope, reply::Reply};
 use crate::profile::{Profile, Sample};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
     Pyroscope,
+    Parca,
     Otlp,
 }
 
@@ -21,6 +22,8 @@ pub enum Verdict {
     PartlyAccepted(String),
     TooLarge,
     Retry,
+    /// A gateway has lost the server, which may have had the request by then.
+    Unknown,
     Refused,
 }
 
@@ -28,6 +31,7 @@ impl Protocol {
     pub fn name(self) -> &'static str {
         match self {
             Self::Pyroscope => "pyroscope",
+            Self::Parca => "parca",
             Self::Otlp => "otlp",
         }
     }
@@ -35,6 +39,7 @@ impl Protocol {
     pub(super) fn path(self) -> &'static str {
         match self {
             Self::Pyroscope => "/push.v1.PusherService/Push",
+            Self::Parca => "/api/profiles/writeraw",
             Self::Otlp => "/v1development/profiles",
         }
     }
@@ -42,6 +47,7 @@ impl Protocol {
     pub(super) fn content_type(self) -> &'static str {
         match self {
             Self::Pyroscope => "application/proto",
+            Self::Parca => "application/json",
             Self::Otlp => "application/x-protobuf",
         }
     }
@@ -52,12 +58,21 @@ impl Protocol {
     }
 
     pub(super) fn may_share_profile(self, a: &Sample, b: &Sample) -> bool {
-        self == Self::Otlp || pyroscope::is_same_series(a, b)
+        match self {
+            Self::Pyroscope => pyroscope::is_same_series(a, b),
+            Self::Parca => parca::is_same_series(a, b),
+            Self::Otlp => true,
+        }
+    }
+
+    /// Whether the server counts a request again that it has had before.
+    pub(super) fn counts_repeats(self) -> bool {
+        self == Self::Parca
     }
 
     /// Whether two bodies, end to end, are one request with the series of both.
     pub(super) fn joins_bodies(self) -> bool {
-        self == Self::Pyroscope
+        self != Self::Otlp
     }
 
     /// The uncompressed body that holds these samples of the profile. There is at least one.
@@ -70,13 +85,14 @@ impl Protocol {
     ) -> Result<Vec<u8>> {
         match self {
             Self::Pyroscope => pyroscope::encode(profile, samples, offset),
+            Self::Parca => parca::encode(profile, samples, offset),
             Self::Otlp => Ok(otlp::encode(profile, samples)),
         }
     }
 
     pub(super) fn judge(self, reply: &Reply) -> Verdict {
         match (self, reply.status.as_u16()) {
-            (Self::Pyroscope, 200..300) => Verdict::Accepted,
+            (Self::Pyroscope | Self::Parca, 200..300) => Verdict::Accepted,
             (Self::Otlp, 200..300) => {
                 otlp::rejection(&reply.body).map_or(Verdict::Accepted, Verdict::PartlyAccepted)
             }
@@ -86,7 +102,8 @@ impl Protocol {
             (_, 300..=399 | 401 | 403 | 404 | 405 | 407 | 408) => Verdict::Retry,
             (Self::Pyroscope, 429) if pyroscope::is_series_limit(&reply.body) => Verdict::Refused,
             (Self::Pyroscope, 429 | 500 | 502..600) => Verdict::Retry,
-            (Self::Otlp, 429 | 502..=504) => Verdict::Retry,
+            (Self::Otlp, 429 | 502..=504) | (Self::Parca, 429) => Verdict::Retry,
+            (Self::Parca, 502..=504) => Verdict::Unknown,
             _ => Verdict::Refused,
         }
     }

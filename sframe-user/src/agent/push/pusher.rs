@@ -25,7 +25,7 @@ pub struct Gauge(Arc<Shared>);
 impl Pusher {
     pub fn start(target: Backend, store: Arc<Store>) -> Result<Self> {
         let name = target.protocol.name();
-        let bookmark = store.bookmark(name);
+        let bookmark = store.follow(name);
         let status = Throughput { target: name, ..Throughput::default() };
         let expected = store.total_after(bookmark.done).0 as i64;
         let state = Mutex::new(State { status, done: bookmark.done, expected, ..State::default() });

@@ -6,7 +6,7 @@ use anyhow::Result;
 use prost::Message;
 use sframe_common::stop::Stop;
 
-use super::identity::{content_id, origin};
+use super::identity::{content_id, label_name, origin, series_name};
 use crate::{
     profile::{Merger, Profile, Sample, label, mark, output::pprof},
     sys::text::printable,
@@ -15,7 +15,6 @@ use crate::{
 const MAX_FRAMES: usize = 1000;
 /// The server allows 30, and makes one more of the samples' `process`.
 const MAX_LABELS: usize = 29;
-const MAX_NAME_BYTES: usize = 1024;
 const MAX_VALUE_BYTES: usize = 2048;
 /// The last to go when there are too many labels.
 const MAIN_LABELS: [&str; 6] =
@@ -69,7 +68,7 @@ pub fn encode(profile: &Profile, samples: &[Sample], offset: Duration) -> Result
         &mut raw_profile,
     )?;
     let mut series = Series {
-        labels: series_labels(&samples[0]),
+        labels: series_labels(series_name(profile), &samples[0]),
         samples: vec![RawSample { raw_profile, id: String::new() }],
     };
     series.samples[0].id = content_id(&series.encode_to_vec()).to_string();
@@ -102,12 +101,12 @@ fn cut_deep_stacks(profile: &mut Profile) {
     }
 }
 
-fn series_labels(sample: &Sample) -> Vec<LabelPair> {
+fn series_labels(name: &str, sample: &Sample) -> Vec<LabelPair> {
     let (service, mut others): (Vec<_>, Vec<_>) =
         origin(sample).partition(|(key, _)| *key == label::SERVICE);
     others.sort_by_key(|&(key, _)| (!MAIN_LABELS.contains(&key), key));
     let service = service.first().map_or("unknown_service", |&(_, name)| name);
-    let required = [("__name__".to_owned(), "process_cpu"), ("service_name".to_owned(), service)];
+    let required = [("__name__".to_owned(), name), ("service_name".to_owned(), service)];
     let others = others.into_iter().map(|(key, value)| (label_name(key), value));
 
     let mut labels = Vec::<LabelPair>::new();
@@ -121,14 +120,4 @@ fn series_labels(sample: &Sample) -> Vec<LabelPair> {
     }
     labels.sort_by(|a, b| a.name.cmp(&b.name));
     labels
-}
-
-/// A name that every version of the server takes. Those that start with `__` are its own.
-fn label_name(key: &str) -> String {
-    let mut name = key.replace(|it: char| !it.is_ascii_alphanumeric(), "_");
-    if name.is_empty() || name.starts_with("__") || name.starts_with(|it: char| it.is_numeric()) {
-        name.insert_str(0, "label_");
-    }
-    name.truncate(MAX_NAME_BYTES);
-    name
 }

@@ -28,6 +28,8 @@ const LIMIT_LIFETIME: Duration = Duration::from_secs(3600);
 /// The least time between two warnings with the same cause.
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
+const MAY_HAVE_IT: &str = "the server may have had them, and would count a repeat";
+
 pub struct Worker {
     target: Backend,
     shared: Arc<Shared>,
@@ -151,19 +153,67 @@ impl Worker {
         }
     }
 
-    fn send(&mut self, entry: &Entry, part: &Part) -> Result<(), Setback> {
-        let protocol = self.target.protocol;
-        let reply = self.target.post(&part.body).map_err(|error| {
+    fn post(&mut self, body: &[u8]) -> Result<Reply, Setback> {
+        self.target.post(body).map_err(|error| {
             self.warn("cannot send, and will try again", &format!("{error:#}"));
             Setback { retry_after: None }
-        })?;
+        })
+    }
+
+    fn put_off(&mut self, reply: &Reply) -> Setback {
+        let complaint = reply.quote(&self.target.protocol.complaint(&reply.body));
+        self.warn(&format!("will try again: the server answered {}", reply.status), &complaint);
+        Setback { retry_after: reply.retry_after }
+    }
+
+    /// For a server that counts repeats. An empty request shows that it is there, so that an outage
+    /// costs nothing. The part then counts as sent before it is, in case we are killed meanwhile.
+    fn post_once(&mut self, entry: &Entry, part: &Part) -> Result<Option<Reply>, Setback> {
+        let (protocol, reply) = (self.target.protocol, self.post(&[])?);
+        if matches!(protocol.judge(&reply), Verdict::Retry | Verdict::Unknown) {
+            return Err(self.put_off(&reply));
+        }
+        let parts = self.bookmark.parts.saturating_add(part.samples as u32);
+        let store = &self.shared.store;
+        if !store.set_bookmark(protocol.name(), Bookmark { parts, ..self.bookmark })
+            && store.has_file(entry)
+        {
+            self.save_bookmark();
+            return Err(Setback { retry_after: None });
+        }
+        let outcome = self.target.post(&part.body);
+        let is_surely_unsent = match &outcome {
+            Ok(reply) => matches!(protocol.judge(reply), Verdict::Retry | Verdict::TooLarge),
+            Err(error) => http::has_not_connected(error),
+        };
+        if is_surely_unsent {
+            self.save_bookmark();
+        }
+        match outcome {
+            Ok(reply) => Ok(Some(reply)),
+            Err(_) if is_surely_unsent => Err(Setback { retry_after: None }),
+            Err(error) => {
+                self.lose(entry, MAY_HAVE_IT, &format!("{error:#}"));
+                Ok(None)
+            }
+        }
+    }
+
+    fn send(&mut self, entry: &Entry, part: &Part) -> Result<(), Setback> {
+        let protocol = self.target.protocol;
+        let reply = match protocol.counts_repeats() {
+            true => self.post_once(entry, part)?,
+            false => Some(self.post(&part.body)?),
+        };
+        let Some(reply) = reply else {
+            self.pass(part);
+            return Ok(());
+        };
         let answer = format!("the server answered {}", reply.status);
         let complaint = || reply.quote(&protocol.complaint(&reply.body));
         match protocol.judge(&reply) {
-            Verdict::Retry => {
-                self.warn(&format!("will try again: {answer}"), &complaint());
-                return Err(Setback { retry_after: reply.retry_after });
-            }
+            Verdict::Retry => return Err(self.put_off(&reply)),
+            Verdict::Unknown => self.lose(entry, MAY_HAVE_IT, &answer),
             Verdict::TooLarge if part.samples > 1 && part.body.len() > MIN_BYTES => {
                 self.limit = Some((MIN_BYTES.max(part.body.len() / 2), Instant::now()));
                 self.count(|status| status.retries += 1);
@@ -176,12 +226,16 @@ impl Worker {
             }
             Verdict::Accepted => self.count_sent(&reply),
         }
+        self.pass(part);
+        Ok(())
+    }
+
+    fn pass(&mut self, part: &Part) {
         self.failures = 0;
         self.bookmark.parts = self.bookmark.parts.saturating_add(part.samples as u32);
         if !part.is_last {
             self.save_bookmark();
         }
-        Ok(())
     }
 
     fn max_bytes(&self) -> usize {

@@ -20,10 +20,13 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use tokio::{
+    io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
     task::{self, JoinHandle},
     time,
 };
+
+use tokio_rustls::TlsAcceptor;
 
 use super::{peer::Peer, routes::MAX_CAPTURE};
 
@@ -38,7 +41,7 @@ struct Connection {
     has_asked: Arc<AtomicBool>,
 }
 
-pub async fn serve(listener: TcpListener, router: Router) {
+pub async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, router: Router) {
     let mut open: Vec<Connection> = Vec::new();
     loop {
         let stream = match listener.accept().await {
@@ -59,18 +62,38 @@ pub async fn serve(listener: TcpListener, router: Router) {
             open.remove(silent).task.abort();
         }
         let has_asked = Arc::default();
-        let task = task::spawn(answer(stream, router.clone(), Arc::clone(&has_asked)));
+        let task = task::spawn(greet(stream, tls.clone(), router.clone(), Arc::clone(&has_asked)));
         open.push(Connection { task, has_asked });
         // Lets it read its request before a burst of others can push it out.
         task::yield_now().await;
     }
 }
 
-async fn answer(stream: TcpStream, router: Router, has_asked: Arc<AtomicBool>) {
-    let router = TowerToHyperService::new(router);
+async fn greet(
+    stream: TcpStream,
+    tls: Option<TlsAcceptor>,
+    router: Router,
+    has_asked: Arc<AtomicBool>,
+) {
     let (Ok(theirs), Ok(ours)) = (stream.peer_addr(), stream.local_addr()) else { return };
+    let peer = Peer { theirs, ours };
+    let Some(tls) = tls else { return answer(stream, peer, router, has_asked).await };
+    match time::timeout(HEADER_TIME, tls.accept(stream)).await {
+        Ok(Ok(stream)) => answer(stream, peer, router, has_asked).await,
+        Ok(Err(error)) => log::debug!("a TLS handshake failed: {error}"),
+        Err(_) => {}
+    }
+}
+
+async fn answer(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    peer: Peer,
+    router: Router,
+    has_asked: Arc<AtomicBool>,
+) {
+    let router = TowerToHyperService::new(router);
     let service = service_fn(|mut request: hyper::Request<_>| {
-        request.extensions_mut().insert(Peer { theirs, ours });
+        request.extensions_mut().insert(peer);
         has_asked.store(true, Relaxed);
         router.call(request)
     });

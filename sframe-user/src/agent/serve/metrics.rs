@@ -128,7 +128,7 @@ impl Metrics {
     ) {
         let family = Family::<OneLabel, Gauge>::default();
         for (label, value) in values {
-            family.get_or_create(&[(key, label)]).set(value as i64);
+            family.get_or_create(&[(key, label)]).inc_by(value as i64);
         }
         self.0.register(name, help, family);
     }

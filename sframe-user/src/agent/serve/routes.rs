@@ -19,7 +19,8 @@ use tokio::{
 
 use super::{
     Access, Gauges, access, download, metrics,
-    selection::{self, Reader, Selection},
+    selection::{self, Selection},
+    source::Source,
     view,
 };
 use crate::{
@@ -146,22 +147,29 @@ async fn stored_profile(
     let (file, place) = shared.query(parameters, download::encode).await?;
     let absent = || Refusal(StatusCode::NOT_FOUND, "the store has nothing in this range".into());
     let file = file.ok_or_else(absent)?;
-    Ok(attachment(&file.name, file.bytes, place))
+    let step = [("sframe-step-seconds", file.step.as_secs_f64().ceil().to_string())];
+    Ok((step, attachment("sframe.pb.gz", file.bytes, place)).into_response())
 }
 
 impl Shared {
     async fn query<T: Send + 'static>(
         &self,
         Query(parameters): Parameters,
-        answer: fn(&Selection, Reader, usize) -> Result<T>,
+        answer: fn(&Selection, Source) -> Result<T>,
     ) -> Result<(T, OwnedSemaphorePermit), Refusal> {
         let selection = Selection::parse(&parameters).map_err(Refusal::bad_request)?;
         let place = take_place(&self.queries, "queries")?;
-        let store = Arc::clone(&self.sources.agent.store);
+        let store = match &self.sources.agent.off_cpu_store {
+            _ if !selection.is_off_cpu => Arc::clone(&self.sources.agent.store),
+            Some(store) => Arc::clone(store),
+            None => {
+                return Err(Refusal::bad_request("the agent was started without --off-cpu".into()));
+            }
+        };
         // A sum takes about four times its size while it grows and is encoded.
         let max_bytes = (self.sources.agent.status().memory_limit / 32).min(16 << 20) as usize;
         let answer = self.work(move |is_abandoned| {
-            answer(&selection, Reader::new(&store, &selection.range, is_abandoned), max_bytes)
+            answer(&selection, Source { store: &store, is_abandoned, max_bytes })
         });
         Ok((answer.await?, place))
     }

@@ -26,24 +26,36 @@ pub struct Sums<'a> {
     by: Option<&'a str>,
     breakdown: Breakdown,
     weight_of_a_sample: f64,
+    max_bytes: usize,
+    is_pruned: bool,
 }
 
 impl<'a> Sums<'a> {
-    pub fn new(selection: &'a Selection) -> Self {
+    pub fn new(selection: &'a Selection, max_bytes: usize) -> Self {
         let (graph, breakdown) = (Graph::with_calls(), Breakdown::default());
-        Self { graph, by: selection.by.as_deref(), breakdown, weight_of_a_sample: 0.0 }
+        Self {
+            graph,
+            by: selection.by.as_deref(),
+            breakdown,
+            weight_of_a_sample: 0.0,
+            max_bytes,
+            is_pruned: false,
+        }
     }
 
     pub fn add(&mut self, profile: &Profile) {
+        while self.graph.bytes() > self.max_bytes {
+            self.graph.forget_lighter_half();
+            self.is_pruned = true;
+        }
+        while self.breakdown.bytes() > self.max_bytes / 4 {
+            self.breakdown.join_lighter_half();
+        }
         self.graph.add(&Stacks::of(profile, Grain::Functions), &profile.samples);
         self.weight_of_a_sample = self.weight_of_a_sample.max(Noise::weight_of_a_sample(profile));
         if let Some(key) = self.by {
             self.breakdown = std::mem::take(&mut self.breakdown).and(&profile.samples, key);
         }
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.graph.bytes() + self.breakdown.bytes()
     }
 }
 
@@ -67,13 +79,7 @@ struct Base {
 }
 
 impl Tables {
-    /// Each range comes with the share of its intervals that was read.
-    pub fn of(
-        sums: &Sums,
-        share: f64,
-        base: Option<(Sums, [u128; 2], f64)>,
-        normalize: bool,
-    ) -> Self {
+    pub fn of(sums: &Sums, base: Option<(Sums, [u128; 2])>, normalize: bool) -> Self {
         let mut functions = sums.graph.totals();
         let count = functions.len();
         functions[MAX_FUNCTIONS.min(count)..].sort_by_key(|it| Reverse(it.weight.total));
@@ -83,18 +89,15 @@ impl Tables {
             |(caller, callee, weight)| Some((*places.get(caller)?, *places.get(callee)?, weight));
         let mut calls: Vec<_> = sums.graph.calls().filter_map(placed).collect();
         calls.sort_unstable_by_key(|&(caller, callee, weight)| (Reverse(weight), caller, callee));
-        let lacks_light_functions = count > functions.len() || calls.len() > MAX_CALLS;
+        let lacks_light_functions =
+            sums.is_pruned || count > functions.len() || calls.len() > MAX_CALLS;
         calls.truncate(MAX_CALLS);
         functions.iter_mut().for_each(|it| shorten(&mut it.name));
 
         let mut values = sums.breakdown.ranking();
-        let base = base.map(|(base, range, base_share)| {
+        let base = base.map(|(base, range)| {
             let total = base.graph.total;
-            let scale = if normalize {
-                sums.graph.total as f64 / total.max(1) as f64
-            } else {
-                share / base_share
-            };
+            let scale = if normalize { sums.graph.total as f64 / total.max(1) as f64 } else { 1.0 };
             let comparison =
                 Comparison::new(Noise([base.weight_of_a_sample, sums.weight_of_a_sample]), scale);
             let cut = |mut changes: Vec<Change>| {

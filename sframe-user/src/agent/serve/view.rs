@@ -10,15 +10,18 @@ use jiff::{Timestamp, tz::TimeZone};
 use serde::Serialize;
 
 use super::{
+    chart::{Chart, Interval},
     flame::{Flame, Tree},
     labels::Tally,
-    selection::{Reader, Selection},
+    selection::Selection,
+    source::Source,
     tables::{Sums, Tables},
 };
-use crate::profile::{Profile, query::Kept};
-
-/// The chart has no more pixels than this.
-const PEAKS: u128 = 2000;
+use crate::profile::{
+    Profile,
+    query::Kept,
+    roll::{Coverage, Fineness},
+};
 
 /// Times are in milliseconds since 1970, and CPU time is in nanoseconds.
 #[derive(Serialize)]
@@ -29,11 +32,13 @@ struct View {
     stored: Option<[u128; 2]>,
     /// Of the zone in which typed times are read, at the end of the range.
     utc_offset_seconds: i32,
-    intervals: Vec<Interval>,
-    /// The busiest of the unread intervals, each among its neighbours.
-    peaks: Vec<Interval>,
-    unread_intervals: usize,
-    damaged_intervals: usize,
+    #[serde(flatten)]
+    chart: Chart,
+    /// From when to when the answer counts, which is a little more than was asked for.
+    counted: Option<[u128; 2]>,
+    /// The longest step that stands for several intervals, or 0.
+    coarsest_step: u128,
+    damaged_files: usize,
     samples: u64,
     #[serde(flatten)]
     kept: Kept,
@@ -44,22 +49,18 @@ struct View {
     tables: Tables,
 }
 
-#[derive(Serialize)]
-struct Interval {
-    start: u128,
-    duration: u128,
-    cpu: u64,
-    unfiltered_cpu: u64,
-}
-
-pub fn encode(selection: &Selection, mut reader: Reader, max_bytes: usize) -> Result<Vec<u8>> {
-    let (filter, mut kept) = (&selection.filter, Kept::default());
-    let (mut labels, mut sums) = (Tally::new(&filter.conditions), Sums::new(selection));
-    let (mut tree, mut intervals, mut samples) = (Tree::default(), Vec::new(), 0_u64);
-    while sums.bytes() <= max_bytes / 2
-        && let Some(mut profile) = reader.next().map(by_time)
-    {
-        let unfiltered_cpu = profile.total_samples();
+pub fn encode(selection: &Selection, source: Source) -> Result<Vec<u8>> {
+    let (filter, mut kept, max_bytes) = (&selection.filter, Kept::default(), source.max_bytes);
+    let [since, until] = [selection.range.start, selection.range.end].map(milliseconds);
+    let (mut labels, mut sums) = (Tally::new(&filter.conditions), Sums::new(selection, max_bytes));
+    let (mut tree, mut chart, mut samples) = (Tree::default(), Chart::new(since..until), 0_u64);
+    let (mut reading, mut coverage) =
+        (source.read(&selection.range, Fineness::AsItIs), Coverage::default());
+    for batch in reading.by_ref() {
+        coverage.add(batch.roll.coverage.clone());
+        let (mut profile, steps) = batch.roll.into_profile()?;
+        lead_with_time(&mut profile);
+        let unfiltered = steps.totals(&profile);
         filter.apply_patterns(&mut profile, &mut kept);
         labels.add(&profile);
         filter.apply_conditions(&mut profile, &mut kept);
@@ -67,37 +68,37 @@ pub fn encode(selection: &Selection, mut reader: Reader, max_bytes: usize) -> Re
         sums.add(&profile);
         let counts = profile.samples.iter().filter_map(|it| u64::try_from(*it.values.last()?).ok());
         samples = counts.fold(samples, u64::saturating_add);
-        intervals.push(Interval {
-            start: milliseconds(profile.start),
-            duration: profile.duration.as_millis(),
-            cpu: profile.total_samples(),
-            unfiltered_cpu,
-        });
+        let filtered = (!filter.is_empty()).then(|| steps.totals(&profile));
+        let totals = filtered.as_ref().unwrap_or(&unfiltered).iter().zip(&unfiltered);
+        for (times, (&cpu, &unfiltered_cpu)) in steps.times().zip(totals) {
+            let [start, end] = [times.start, times.end].map(milliseconds);
+            chart.add(Interval { start, duration: end - start, cpu, unfiltered_cpu });
+        }
     }
-    intervals.sort_by_key(|interval| interval.start);
-    let flame = tree.finish();
-    let base = selection.base.clone().map(|range| {
-        let (mut reader, mut sums) = (reader.over(&range), Sums::new(selection));
-        while sums.bytes() <= max_bytes / 2
-            && let Some(mut profile) = reader.next().map(by_time)
-        {
+    let (flame, damaged_files) = (tree.finish(), reading.damaged);
+    let base = selection.base.as_ref().map(|range| {
+        let mut sums = Sums::new(selection, max_bytes);
+        for batch in source.read(range, Fineness::Totals) {
+            coverage.coarsest = coverage.coarsest.max(batch.roll.coverage.coarsest);
+            let mut profile = batch.roll.into_profile()?.0;
+            lead_with_time(&mut profile);
             filter.apply(&mut profile, &mut Kept::default());
             sums.add(&profile);
         }
-        (sums, [range.start, range.end].map(milliseconds), reader.share_read())
+        anyhow::Ok((sums, [range.start, range.end].map(milliseconds)))
     });
-    let tables = Tables::of(&sums, reader.share_read(), base, selection.normalize);
+    let tables = Tables::of(&sums, base.transpose()?, selection.normalize);
     let mut keys = filter.conditions.iter().map(|it| &it.key).chain(&selection.by);
     let end = Timestamp::try_from(selection.range.end).unwrap_or(Timestamp::MAX);
     Ok(serde_json::to_vec(&View {
-        since: milliseconds(selection.range.start),
-        until: milliseconds(selection.range.end),
-        stored: reader.stored.map(|ends| ends.map(milliseconds)),
+        since,
+        until,
+        stored: source.stored().map(|ends| ends.map(milliseconds)),
         utc_offset_seconds: TimeZone::system().to_offset(end).seconds(),
-        intervals,
-        unread_intervals: reader.unread(),
-        damaged_intervals: reader.damaged,
-        peaks: peaks(selection, reader),
+        chart: chart.finish(),
+        counted: coverage.times.map(|it| [it.start, it.end].map(milliseconds)),
+        coarsest_step: coverage.coarsest.as_millis(),
+        damaged_files,
         samples,
         unknown_key: keys.find_map(|key| Some(kept.check_key(key).err()?.to_string())),
         kept,
@@ -107,32 +108,9 @@ pub fn encode(selection: &Selection, mut reader: Reader, max_bytes: usize) -> Re
     })?)
 }
 
-/// A stored sample's last value is its CPU time.
-fn by_time(mut profile: Profile) -> Profile {
+/// A stored sample's last value is its time.
+fn lead_with_time(profile: &mut Profile) {
     profile.lead_with(Some(profile.sample_types.len() - 1));
-    profile
-}
-
-fn peaks(selection: &Selection, reader: Reader) -> Vec<Interval> {
-    let [since, until] = [selection.range.start, selection.range.end].map(milliseconds);
-    let mut peaks = BTreeMap::<u128, Interval>::new();
-    for (entry, cpu) in reader.cpu_of_unread() {
-        let start = milliseconds(entry.start);
-        let slot = start.saturating_sub(since) * PEAKS / (until - since).max(1);
-        if peaks.get(&slot).is_none_or(|peak| peak.unfiltered_cpu < cpu) {
-            let kept = if selection.filter.is_empty() { cpu } else { 0 };
-            peaks.insert(
-                slot,
-                Interval {
-                    start,
-                    duration: entry.duration.as_millis(),
-                    cpu: kept,
-                    unfiltered_cpu: cpu,
-                },
-            );
-        }
-    }
-    peaks.into_values().collect()
 }
 
 fn milliseconds(time: SystemTime) -> u128 {

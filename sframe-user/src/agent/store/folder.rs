@@ -5,17 +5,18 @@ use std::{
     ffi::OsString,
     fs::{File, Metadata, TryLockError},
     io::{self, ErrorKind, Read as _},
+    os::unix::fs::FileExt as _,
     path::{Path, PathBuf},
     sync::atomic::{AtomicBool, Ordering},
 };
 
 use anyhow::{Context as _, Result, bail, ensure};
 
-use super::{Bookmark, Entry};
+use super::entry::{Bookmark, Entry};
 use crate::sys::file::{self, TEMPORARY_PREFIX, open_at_once};
 
-const VERSION: u32 = 1;
-const FORMAT_FILE: &str = "FORMAT";
+const VERSION: u32 = 2;
+pub const FORMAT_FILE: &str = "FORMAT";
 const FORMAT_PREFIX: &str = "sframe store ";
 const BOOKMARK_SUFFIX: &str = ".bookmark";
 /// For the files that are not profiles.
@@ -28,11 +29,17 @@ pub struct Folder {
     bookmarks_fail: AtomicBool,
 }
 
+fn version(format: io::Result<File>) -> Option<u32> {
+    format.and_then(note).ok()?.trim().strip_prefix(FORMAT_PREFIX)?.parse().ok()
+}
+
+pub fn is_store(folder: &Path) -> bool {
+    version(open_at_once(folder.join(FORMAT_FILE))).is_some()
+}
+
 /// Fails if `folder` is a store that a later release has written.
 pub fn check_format(folder: &Path) -> Result<()> {
-    let text = open_at_once(folder.join(FORMAT_FILE)).and_then(note).ok();
-    let version = text.and_then(|it| it.trim().strip_prefix(FORMAT_PREFIX)?.parse::<u32>().ok());
-    let version = version.unwrap_or(VERSION);
+    let version = version(open_at_once(folder.join(FORMAT_FILE))).unwrap_or(VERSION);
     ensure!(
         version <= VERSION,
         "{folder:?} is a store of format {version}, and this sframe reads up to {VERSION}: upgrade it"
@@ -83,6 +90,27 @@ impl Folder {
         }
     }
 
+    /// Comes before the first roll-up, which an older release would count twice or not see.
+    pub fn upgrade(&self) -> Result<()> {
+        let upgrade = || {
+            self.mark()?;
+            if version(self.held.open(FORMAT_FILE)) == Some(VERSION) {
+                return Ok(());
+            }
+            // In place, since readers lock it.
+            let (file, text) =
+                (self.held.open_to_change(FORMAT_FILE)?, format!("{FORMAT_PREFIX}{VERSION}\n"));
+            file.write_all_at(text.as_bytes(), 0)?;
+            file.set_len(text.len() as u64)?;
+            file.sync_all()
+        };
+        upgrade().with_context(|| format!("cannot write {:?}", self.path.join(FORMAT_FILE)))
+    }
+
+    pub fn format_file(&self) -> Option<File> {
+        self.held.open(FORMAT_FILE).ok()
+    }
+
     fn replace(&self, name: &str, content: &[u8]) -> io::Result<()> {
         self.held.replace(name, |out| out.write_all(content))
     }
@@ -106,12 +134,14 @@ impl Folder {
         self.held.open(entry.file_name())
     }
 
-    pub fn remove(&self, entry: &Entry) {
+    /// Whether it is gone.
+    pub fn remove(&self, entry: &Entry) -> bool {
         match self.held.remove(entry.file_name()) {
             Err(error) if error.kind() != ErrorKind::NotFound => {
                 log::warn!("cannot remove {:?}: {error}", self.path.join(entry.file_name()));
+                false
             }
-            _ => {}
+            _ => true,
         }
     }
 
@@ -128,13 +158,15 @@ impl Folder {
         self.held.files().into_iter().flatten().filter_map(bookmark).collect()
     }
 
-    pub fn save_bookmark(&self, name: &str, bookmark: Bookmark) {
+    pub fn save_bookmark(&self, name: &str, bookmark: Bookmark) -> bool {
         let name = format!("{name}{BOOKMARK_SUFFIX}");
         let saved = self.replace(&name, serde_json::json!(bookmark).to_string().as_bytes());
+        let saved = saved.and_then(|()| self.held.as_file().sync_all());
         if !self.bookmarks_fail.swap(saved.is_err(), Ordering::Relaxed)
-            && let Err(error) = saved
+            && let Err(error) = &saved
         {
             log::warn!("cannot write {name}, so a restart may send some profiles twice: {error}");
         }
+        saved.is_ok()
     }
 }

@@ -25,5 +25,6 @@ pub fn profile(input: &[u8]) {
     let total = |it: &Profile| {
         it.samples.iter().flat_map(|it| &it.values).map(|it| i128::from(*it)).sum::<i128>()
     };
-    assert_eq!(total(&input::read_pprof(&written[..]).expect("our own file")), total(&profile));
+    let content = input::decompress(&written[..]).expect("our own file");
+    assert_eq!(total(&input::decode_pprof(&content).expect("our own file")), total(&profile));
 }

@@ -49,6 +49,15 @@ pub struct Arguments {
     /// Put this label on every sample. May be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = values::fixed_label)]
     label: Vec<(String, String)>,
+    /// Record the time that threads wait, too: about as many waits a second as samples
+    #[arg(long)]
+    off_cpu: bool,
+    /// Copy this pprof label of Go's goroutines, as go_KEY, or '*' for all. May be repeated
+    #[arg(long, value_name = "KEY", value_parser = go_key)]
+    go_label: Vec<String>,
+    /// Give up CAP_SYS_ADMIN at the start, unless kernel.perf_event_paranoid is above 2
+    #[arg(long)]
+    least_privilege: bool,
     /// For maps, caches and queues together. Detail is shed to stay below it
     #[arg(long, value_name = "SIZE", default_value = "256M", value_parser = values::size_of_at_least(MIN_LIMIT))]
     memory_limit: u64,
@@ -64,7 +73,7 @@ pub struct Arguments {
     #[arg(long, value_name = "DIR", help_heading = "Store")]
     store: Option<PathBuf>,
     /// Drop profiles older than this
-    #[arg(long, value_name = "DURATION", default_value = "7d", value_parser = values::duration, help_heading = "Store")]
+    #[arg(long, value_name = "DURATION", default_value = "31d", value_parser = values::duration, help_heading = "Store")]
     store_age: Duration,
     /// Drop the oldest profiles to stay below this
     #[arg(long, value_name = "SIZE", default_value = "1G", value_parser = store_size, help_heading = "Store")]
@@ -112,6 +121,9 @@ impl TryFrom<Arguments> for Options {
             kubernetes: arguments.kubernetes.into_options()?,
             table_bytes: arguments.table_memory,
             force: arguments.force,
+            off_cpu: arguments.off_cpu,
+            go_labels: arguments.go_label,
+            least_privilege: arguments.least_privilege,
             frames: arguments.shown.frames,
         })
     }
@@ -121,6 +133,11 @@ fn interval(text: &str) -> Result<Duration, &'static str> {
     let interval = values::duration(text).ok();
     (interval.filter(|it| (MIN_INTERVAL..=MAX_INTERVAL).contains(it)))
         .ok_or("give a time from 100ms to 1h, such as 15s")
+}
+
+fn go_key(text: &str) -> Result<String, &'static str> {
+    let key = Some(text.trim()).filter(|it| (1..sframe_common::go::KEY_BYTES).contains(&it.len()));
+    key.map(str::to_owned).ok_or("give the key of one label, of up to 63 bytes, or '*'")
 }
 
 fn store_size(text: &str) -> Result<u64, &'static str> {

@@ -8,7 +8,10 @@ use std::{
 use anyhow::{Result, bail};
 use clap::Args;
 
-use crate::agent::serve::{Access, Options, Token};
+use crate::{
+    agent::serve::{Access, Options, Token},
+    sys::identity::IdentityFiles,
+};
 
 #[derive(Args)]
 #[command(next_help_heading = "HTTP")]
@@ -22,12 +25,23 @@ pub struct ServeArguments {
     /// Answer anyone who can reach the address, even beyond loopback
     #[arg(long)]
     listen_without_token: bool,
+    /// Serve HTTPS with this PEM certificate and its chain
+    #[arg(long, value_name = "FILE")]
+    listen_cert_file: Option<PathBuf>,
+    /// That certificate's PEM key
+    #[arg(long, value_name = "FILE")]
+    listen_key_file: Option<PathBuf>,
 }
 
 impl ServeArguments {
     /// `None` if nothing is to be served.
     pub fn options(&self) -> Result<Option<Options>> {
+        let files = [self.listen_cert_file.clone(), self.listen_key_file.clone()];
+        let identity = IdentityFiles::of_options("listen", files)?;
         let Some(address) = self.listen else {
+            if identity.is_some() {
+                bail!("--listen-cert-file and --listen-key-file need --listen");
+            }
             if self.listen_token_file.is_some() || self.listen_without_token {
                 bail!("--listen-token-file and --listen-without-token need --listen");
             }
@@ -45,7 +59,7 @@ impl ServeArguments {
                  give --listen-token-file FILE, or --listen-without-token"
             ),
         };
-        Ok(Some(Options { address, access }))
+        Ok(Some(Options { address, access, identity }))
     }
 }
 

@@ -15,7 +15,7 @@ use anyhow::{Context as _, Result, anyhow, ensure};
 use clap::{ArgGroup, Args};
 
 use super::{
-    reading::{Range, Reader, ReadingArguments},
+    reading::{Part, Range, Reader, ReadingArguments},
     values,
 };
 use crate::{
@@ -137,14 +137,12 @@ fn report(Options { arguments, range, base_range }: Options) -> Result<ExitCode>
     let Arguments { base, normalize, fail_above, output, rows, .. } = arguments;
     let checked = output.iter().map(|(path, format)| Ok((Destination::check(path)?, *format)));
     let outputs: Vec<_> = checked.collect::<Result<_>>()?;
-    let mut marker = match over_time {
-        Some(step) => Marker::steps(step),
-        None if base.is_empty() && outputs.iter().any(|it| it.1 == Format::Html) => Marker::chart(),
-        None => Marker::Nothing,
-    };
+    let has_chart = base.is_empty() && outputs.iter().any(|it| it.1 == Format::Html);
+    let marker = over_time.map(Marker::steps).or_else(|| has_chart.then(Marker::chart));
+    let mut mark =
+        marker.map(|mut it| move |profile: &mut Profile, part: Part| it.mark(profile, &part));
     let mut reader = reading.into_reader()?;
-    let (mut profile, mut kept) =
-        reader.read(&inputs, range, &mut |it, at, count| marker.mark(it, at, count))?;
+    let (mut profile, mut kept) = reader.read(&inputs, range, mark.as_mut().map(|it| it as _))?;
     let by = by.as_deref().map(str::trim);
     by.map_or(Ok(()), |key| kept.check_key(key))?;
     let mut base = (!base.is_empty())
@@ -190,7 +188,7 @@ fn read_base(
     normalize: bool,
     profile: &mut Profile,
 ) -> Result<Base> {
-    let (mut base, _) = reader.read(paths, range, &mut |_, _, _| {})?;
+    let (mut base, _) = reader.read(paths, range, None)?;
     if base.compares_by_time_with(profile) {
         base.keep_sample_type("cpu")?;
         profile.keep_sample_type("cpu")?;

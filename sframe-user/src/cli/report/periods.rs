@@ -1,10 +1,14 @@
 //! Gives each file's samples the stretch of time that they are to be counted in.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::{
+    ops::Range,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
 
 use jiff::{Timestamp, tz::TimeZone};
 
 use crate::{
+    cli::reading::Part,
     profile::{Profile, query::Period},
     sys::duration,
 };
@@ -13,7 +17,6 @@ use crate::{
 const MAX_BARS: usize = 240;
 
 pub enum Marker {
-    Nothing,
     Steps { step: Duration, has_warned: bool },
     Chart { latest: Option<Bar>, spare_bars: usize },
 }
@@ -35,29 +38,58 @@ impl Marker {
         Self::Chart { latest: None, spare_bars: MAX_BARS }
     }
 
-    pub fn mark(&mut self, profile: &mut Profile, index: usize, count: usize) {
+    pub fn mark(&mut self, profile: &mut Profile, part: &Part) {
+        let ((index, count), (mut before, all)) = (part.source, part.time);
+        let Some(steps) = part.steps else {
+            let times = profile.start..profile.start + profile.duration;
+            if count > 1 || matches!(self, Self::Steps { .. }) {
+                let bar = index * MAX_BARS / count;
+                let (start, duration) = self.period(times, profile.total_samples(), bar);
+                Period::mark(profile, start, duration);
+            }
+            return;
+        };
+        let mut marks = Vec::new();
+        for (times, total) in steps.times().zip(steps.totals(profile)) {
+            let share = before.div_duration_f64(all).clamp(0.0, 1.0);
+            let bar = (index * MAX_BARS + (share * MAX_BARS as f64 + 1e-6) as usize) / count;
+            before += times.end.duration_since(times.start).unwrap_or_default();
+            marks.push(self.period(times, total, bar));
+        }
+        // The last mark of a run is its longest.
+        for run in marks.chunk_by_mut(|a, b| a.0 == b.0) {
+            run.fill(run[run.len() - 1]);
+        }
+        let mut all = Vec::new();
+        for ((start, duration), samples) in steps.split(profile, &marks) {
+            profile.samples = samples;
+            Period::mark(profile, start, duration);
+            all.append(&mut profile.samples);
+        }
+        profile.samples = all;
+    }
+
+    /// The start and length of what a file or a step counts in. `number` is that of a chart's bar.
+    fn period(
+        &mut self,
+        times: Range<SystemTime>,
+        total: u64,
+        number: usize,
+    ) -> (SystemTime, Duration) {
+        let since = |start| times.end.duration_since(start).unwrap_or_default();
+        let length = since(times.start);
         match self {
             Self::Steps { step, has_warned } => {
-                if profile.duration > step.saturating_add(*step / 2)
-                    && !std::mem::replace(has_warned, true)
-                {
-                    let length = duration::round(profile.duration);
+                if length > step.saturating_add(*step / 2) && !std::mem::replace(has_warned, true) {
+                    let length = duration::round(length);
                     log::warn!(
                         "a file covers {length}, and has no times within that: it counts in one step"
                     );
                 }
-                Period::mark(
-                    profile,
-                    start_of_step(profile.start + profile.duration / 2, *step),
-                    *step,
-                );
+                (start_of_step(times.start + length / 2, *step), *step)
             }
-            Self::Chart { latest, spare_bars } if count > 1 => {
-                let own = Bar {
-                    number: index * MAX_BARS / count,
-                    start: profile.start,
-                    total: profile.total_samples(),
-                };
+            Self::Chart { latest, spare_bars } => {
+                let own = Bar { number, start: times.start, total };
                 let mut bar = latest
                     .filter(|it| it.number == own.number && it.start <= own.start)
                     .unwrap_or(own);
@@ -67,13 +99,9 @@ impl Marker {
                 {
                     (bar, *spare_bars) = (own, *spare_bars - 1);
                 }
-                let start = latest.insert(bar).start;
                 // The page takes a bar to last as long as the longest of its marks.
-                let duration =
-                    (profile.start + profile.duration).duration_since(start).unwrap_or_default();
-                Period::mark(profile, start, duration);
+                (bar.start, since(latest.insert(bar).start))
             }
-            _ => {}
         }
     }
 }

@@ -62,8 +62,7 @@ pub fn read(path: &Path, options: &Options) -> Result<Profile> {
         };
         let mut bytes = read_limited(&file)?;
         if bytes.starts_with(GZIP_MAGIC) {
-            bytes =
-                read_limited(MultiGzDecoder::new(&bytes[..])).context("cannot decompress it")?;
+            bytes = decompress(&bytes[..])?;
         }
         if let Some(explanation) = foreign::explain(&bytes) {
             bail!(explanation);
@@ -90,10 +89,14 @@ pub fn read(path: &Path, options: &Options) -> Result<Profile> {
     read().with_context(|| format!("cannot read {path:?}"))
 }
 
-/// The content of a `.pb.gz` file, with all its sample types.
-pub fn read_pprof(compressed: impl Read) -> Result<Profile> {
-    let bytes = read_limited(MultiGzDecoder::new(compressed)).context("cannot decompress it")?;
-    Ok(pprof::decode(&bytes)?.0)
+/// The content of a `.gz` file.
+pub fn decompress(compressed: impl Read) -> Result<Vec<u8>> {
+    read_limited(MultiGzDecoder::new(compressed)).context("cannot decompress it")
+}
+
+/// With all its sample types, in their order.
+pub fn decode_pprof(bytes: &[u8]) -> Result<Profile> {
+    Ok(pprof::decode(bytes)?.0)
 }
 
 fn read_limited(source: impl Read) -> Result<Vec<u8>> {

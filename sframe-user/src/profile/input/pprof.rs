@@ -19,7 +19,10 @@ use super::allowance::Allowance;
 use crate::{
     profile::{
         Function, Label, LabelValue, Line, Location, Mapping, Profile, Sample, ValueType,
-        output::pprof::proto,
+        output::pprof::{
+            proto,
+            wire::{next_field, tag},
+        },
     },
     sys::file::FileOffset,
 };
@@ -30,16 +33,6 @@ const MAX_SAMPLE_TYPES: usize = 64;
 /// What an entry of a table takes besides its text or frames, roughly.
 const ENTRY_BYTES: usize = 160;
 const NOT_A_PROFILE: &str = "it is neither folded stacks in UTF-8 nor a whole pprof profile";
-
-/// The fields of [`proto::Profile`] that repeat.
-mod tag {
-    pub const SAMPLE_TYPE: usize = 1;
-    pub const SAMPLE: usize = 2;
-    pub const MAPPING: usize = 3;
-    pub const LOCATION: usize = 4;
-    pub const FUNCTION: usize = 5;
-    pub const STRING: usize = 6;
-}
 
 /// Also gives the sample type that the file names as its default.
 pub fn decode(bytes: &[u8]) -> Result<(Profile, Option<usize>)> {
@@ -82,20 +75,6 @@ pub fn decode(bytes: &[u8]) -> Result<(Profile, Option<usize>)> {
     let default =
         profile.sample_types.iter().position(|it| !default.is_empty() && it.name == default);
     Ok((profile, default))
-}
-
-/// A field's number, and its content if it has a length.
-fn next_field<'a>(bytes: &mut &'a [u8]) -> Option<(usize, &'a [u8])> {
-    let key = prost::decode_length_delimiter(&mut *bytes).ok()?;
-    let length = match key & 7 {
-        0 => prost::decode_length_delimiter(&mut *bytes).map(|_| 0).ok()?,
-        1 => 8,
-        2 => prost::decode_length_delimiter(&mut *bytes).ok()?,
-        5 => 4,
-        _ => return None,
-    };
-    let is_table = (tag::SAMPLE..=tag::STRING).contains(&(key >> 3));
-    Some((key >> 3, bytes.split_off(..length).filter(|_| key & 7 == 2 || !is_table)?))
 }
 
 fn contents(mut bytes: &[u8], tag: usize) -> impl Iterator<Item = Result<&[u8]>> {

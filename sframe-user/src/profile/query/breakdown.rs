@@ -38,6 +38,15 @@ impl Breakdown {
         self.0.len() * 128
     }
 
+    /// Adds them up under one name.
+    pub fn join_lighter_half(&mut self) {
+        let mut values = self.ranking();
+        let others = values.split_off(values.len() / 2).into_iter().map(|it| it.1);
+        self.0 = values.into_iter().collect();
+        let sum = self.0.entry("[others]".to_owned()).or_default();
+        *sum = others.fold(*sum, u64::saturating_add);
+    }
+
     pub fn ranking(&self) -> Ranking {
         rank(self.0.iter().map(|(value, weight)| (&**value, *weight)))
     }

@@ -127,6 +127,27 @@ impl Graph {
         (self.functions.len() + calls) * ENTRY_BYTES + self.name_bytes
     }
 
+    /// Of the functions by their totals, and of the calls. The graph's total stays.
+    pub fn forget_lighter_half(&mut self) {
+        let mut order = Vec::from_iter(0..self.functions.len());
+        order.sort_by_key(|at| Reverse(self.functions[*at].1.value));
+        let (mut moved_to, mut old) =
+            (vec![None; order.len()], std::mem::take(&mut self.functions));
+        order[..order.len() / 2].iter().for_each(|at| moved_to[*at] = Some(0));
+        for ((name, weights), place) in old.drain(..).zip(&mut moved_to) {
+            *place = place.map(|_| self.functions.insert_full(name, weights).0 as u32);
+        }
+        self.name_bytes = self.names().map(str::len).sum();
+        if let Some(calls) = &mut self.calls {
+            let moved = |((caller, callee), sum): ((u32, u32), Sum)| {
+                Some(((moved_to[caller as usize]?, moved_to[callee as usize]?), sum))
+            };
+            let (count, mut kept) = (calls.len(), Vec::from_iter(calls.drain().filter_map(moved)));
+            kept.sort_by_key(|(ends, sum)| (Reverse(sum.value), *ends));
+            *calls = kept.into_iter().take(count / 2).collect();
+        }
+    }
+
     pub fn weight(&self, name: &str) -> Weight {
         let weight = |(own, total): &(u64, Sum)| Weight { own: *own, total: total.value };
         self.functions.get(name).map(weight).unwrap_or_default()

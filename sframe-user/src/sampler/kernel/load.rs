@@ -12,7 +12,7 @@ use aya::{
     maps::{CgroupArray, RingBuf},
 };
 use sframe_common::{
-    config::{Config, Offsets, SPARE_STATES},
+    config::{Config, Offsets},
     page::Slab,
     probe::calls::{STACK_SLOTS, SYSTEM_CALLS},
     record::{HINT_SLOTS, SENT_BUCKETS, SHAPE_SLOTS},
@@ -21,6 +21,7 @@ use sframe_common::{
 use super::{
     Needs, PageStore, ProcessMap, Programs, Scope, SentFunctions, Shapes, Switches,
     btf::KernelTypes,
+    cpu_count::CpuCount,
     deadlock,
     diagnostics::{self, Diagnostics},
     events::{Events, Pauses},
@@ -171,9 +172,7 @@ fn create_maps(
     signature_mask: u64,
     script_seed: u64,
 ) -> Result<Ebpf> {
-    let count_error = |(path, error)| anyhow!("cannot read {path}: {error}");
-    let possible_cpus = aya::util::nr_cpus().map_err(count_error)? as u32;
-    let online_cpus = aya::util::online_cpus().map_err(count_error)?.len() as u32;
+    let cpus @ CpuCount { possible: possible_cpus, online: online_cpus } = CpuCount::here()?;
     let wanted = match needs.buffers {
         // Rare samples need room for little more than a few copies of stacks.
         Some(buffers) if buffers.are_samples_rare => RING_BYTES_PER_CPU / 4 * online_cpus.max(8),
@@ -184,9 +183,6 @@ fn create_maps(
     };
     let allowed = needs.buffers.map_or(u64::MAX, |buffers| buffers.max_ring_bytes);
     let ring_bytes: u32 = 1 << allowed.min(wanted.into()).ilog2();
-    let claims_states =
-        needs.probes > 0 || needs.crashes || needs.snapshots || needs.switches != Switches::None;
-    let spare_states = if needs.bursts || needs.snapshots { SPARE_STATES } else { 0 };
     let config = Plain(Config {
         scope: settings.scope.code(),
         launcher: if matches!(settings.scope, Scope::Launched) { std::process::id() } else { 0 },
@@ -200,6 +196,8 @@ fn create_maps(
         every: needs.every,
         script_seed,
         walk_time: needs.walk_time().as_nanos() as u64,
+        wait_period: needs.wait_period.map_or(0, |it| it.as_nanos() as u64),
+        reads_go_labels: needs.go_labels.into(),
         offsets,
     });
     EbpfLoader::new()
@@ -211,10 +209,7 @@ fn create_maps(
         .map_max_entries("LEAVING", 256 * possible_cpus)
         .map_max_entries("PAGES", page_store::max_pages(settings.table_bytes))
         .map_max_entries("ROWS", settings.table_bytes / size_of::<Slab>() as u32)
-        .map_max_entries(
-            "SCRATCH",
-            possible_cpus + if claims_states { possible_cpus + spare_states } else { 0 },
-        )
+        .map_max_entries("SCRATCH", cpus.states(needs))
         .map_max_entries(
             "WAITING",
             if needs.switches == Switches::None { 1 } else { MAX_WAITING_THREADS },

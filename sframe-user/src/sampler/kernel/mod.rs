@@ -3,6 +3,7 @@
 
 mod attach;
 mod btf;
+mod cpu_count;
 pub mod deadlock;
 mod diagnostics;
 pub mod events;
@@ -25,6 +26,7 @@ mod triggers;
 
 pub use attach::{Point, Reach, probe_type};
 pub use btf::KernelTypes;
+pub use cpu_count::CpuCount;
 pub use load::{Frames, Kernel, Settings};
 #[cfg(any(test, fuzzing, feature = "bench"))]
 pub use page_encoding::encode;

@@ -86,7 +86,7 @@ pub struct SidebandRing {
 }
 
 /// Past 32 CPUs the rings shrink, since processes do not start on all at full speed.
-fn ring_bytes(cpus: usize) -> usize {
+pub(super) fn ring_bytes(cpus: usize) -> usize {
     ((16 << 20) / cpus.next_power_of_two()).clamp(128 << 10, 512 << 10)
 }
 

@@ -7,6 +7,7 @@ use aya::maps::{HashMap, Map, MapData};
 use bytemuck::Zeroable as _;
 use parking_lot::Mutex;
 use sframe_common::{
+    go,
     mappings::{Mapping, Process},
     script::Description,
 };
@@ -22,6 +23,7 @@ pub struct ProcessEntry<'a> {
     pub stamp: u64,
     pub version: u64,
     pub runtime: Description,
+    pub go: go::Layout,
     pub mappings: &'a [Mapping],
 }
 
@@ -66,9 +68,9 @@ impl ProcessMap {
 
     /// Fails when the process is gone or the map is full.
     pub fn install(&self, pid: u32, entry: &ProcessEntry) -> bool {
-        let &ProcessEntry { stamp, version, runtime, mappings } = entry;
+        let &ProcessEntry { stamp, version, runtime, go, mappings } = entry;
         let count = mappings.len() as u64;
-        let mut process = Process { version, stamp, count, runtime, ..Process::zeroed() };
+        let mut process = Process { version, stamp, count, runtime, go, ..Process::zeroed() };
         process.mappings[..mappings.len()].copy_from_slice(mappings);
         let mode = if self.lists_scope { ONLY_IF_PRESENT } else { ANY };
         self.map.lock().insert(pid, Plain(process), mode).is_ok()
@@ -77,8 +79,8 @@ impl ProcessMap {
     /// Takes a process's mappings away, and leaves it in scope.
     pub fn clear(&self, pid: u32) {
         if self.lists_scope {
-            let runtime = Description::zeroed();
-            self.install(pid, &ProcessEntry { stamp: 0, version: 0, runtime, mappings: &[] });
+            let (runtime, go) = (Description::zeroed(), go::Layout::default());
+            self.install(pid, &ProcessEntry { stamp: 0, version: 0, runtime, go, mappings: &[] });
         } else {
             self.remove(pid);
         }

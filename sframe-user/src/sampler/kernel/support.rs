@@ -106,3 +106,17 @@ pub fn explain_refusal(what: &str, error: impl Into<anyhow::Error>) -> anyhow::E
     };
     of_kind(kind, explained)
 }
+
+/// For a process that has one thread. Only Debian's and Ubuntu's kernels have levels above 2, where
+/// perf events need this capability.
+pub fn give_up_needless_admin() -> Result<()> {
+    let level = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap_or_default();
+    if level.trim().parse::<i32>().is_ok_and(|level| level <= 2) {
+        let mut held = rustix::thread::capabilities(None)?;
+        for set in [&mut held.effective, &mut held.permitted, &mut held.inheritable] {
+            set.remove(rustix::thread::CapabilitySet::SYS_ADMIN);
+        }
+        rustix::thread::set_capabilities(None, held)?;
+    }
+    Ok(())
+}

@@ -12,6 +12,10 @@ pub struct Needs {
     /// Between two samples on a CPU, where that is known.
     pub period: Option<Duration>,
     pub switches: Switches,
+    /// If set, waits are chosen by chance, so that each CPU has about one in this time.
+    pub wait_period: Option<Duration>,
+    /// Whether samples of Go programs carry their goroutine's labels.
+    pub go_labels: bool,
     /// Whether the state of every thread can be asked for.
     pub snapshots: bool,
     pub probes: u32,

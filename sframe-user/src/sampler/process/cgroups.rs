@@ -10,6 +10,7 @@ use std::{
 use foldhash::HashMap;
 use sframe_common::record::SampleHeader;
 
+use super::{containers::Container, procfs::memberships};
 use crate::sys::file::descriptor_path;
 
 /// A cache that reaches this size starts afresh.
@@ -21,14 +22,15 @@ pub struct Placement {
     /// As `/proc/PID/cgroup` shows it, or empty if unknown. Untrusted.
     pub cgroup: String,
     pub container_id: Option<String>,
+    pub container: Container,
 }
 
 impl Placement {
-    fn at(cgroup: &str) -> Arc<Self> {
-        Arc::new(Self {
-            cgroup: cgroup.to_owned(),
-            container_id: container_id(cgroup).map(str::to_owned),
-        })
+    /// `pid` is a process that has been there.
+    fn at(cgroup: &str, pid: u32) -> Arc<Self> {
+        let container_id = container_id(cgroup).map(str::to_owned);
+        let container = Container::around(pid, cgroup, container_id.clone());
+        Arc::new(Self { cgroup: cgroup.to_owned(), container_id, container })
     }
 }
 
@@ -50,6 +52,8 @@ pub struct Cgroups {
     has_v1: bool,
     by_id: HashMap<u64, Arc<Placement>>,
     by_process: HashMap<(u32, u64), Arc<Placement>>,
+    /// Of cgroup v1.
+    by_path: HashMap<String, Arc<Placement>>,
 }
 
 impl Cgroups {
@@ -60,6 +64,7 @@ impl Cgroups {
             has_v1: memberships(std::process::id()).iter().any(|(is_v2, _)| !is_v2),
             by_id: HashMap::default(),
             by_process: HashMap::default(),
+            by_path: HashMap::default(),
         }
     }
 
@@ -68,14 +73,15 @@ impl Cgroups {
         if self.by_id.len().max(self.by_process.len()) >= MAX_CACHED {
             self.by_id.clear();
             self.by_process.clear();
+            self.by_path.clear();
         }
         if id == 0 {
-            let placement = || Placement::at(&v2_membership(pid).unwrap_or_default());
+            let placement = || Placement::at(&v2_membership(pid).unwrap_or_default(), pid);
             return self.by_process.entry((pid, sample.stamp)).or_insert_with(placement);
         }
         let unified = self.by_id.entry(id).or_insert_with(|| {
             let by_id = self.mount.as_ref().and_then(|(path, mount)| path_of_id(path, mount, id));
-            Placement::at(&by_id.or_else(|| v2_membership(pid)).unwrap_or_default())
+            Placement::at(&by_id.or_else(|| v2_membership(pid)).unwrap_or_default(), pid)
         });
         if !self.has_v1 || unified.container_id.is_some() {
             return unified;
@@ -85,18 +91,13 @@ impl Cgroups {
                 .into_iter()
                 .map(|(_, path)| path)
                 .find(|path| container_id(path).is_some());
-            path.map_or_else(|| Arc::clone(unified), |path| Placement::at(&path))
+            let place = |path: String| {
+                Arc::clone(self.by_path.entry(path).or_insert_with_key(|it| Placement::at(it, pid)))
+            };
+            path.map_or_else(|| Arc::clone(unified), place)
         });
         if in_container.container_id.is_some() { in_container } else { unified }
     }
-}
-
-/// A process's path in each hierarchy, and whether that is the v2 one.
-fn memberships(pid: u32) -> Vec<(bool, String)> {
-    let lines = fs::read(format!("/proc/{pid}/cgroup")).unwrap_or_default();
-    let membership =
-        |line: &str| Some((line.starts_with("0::"), line.splitn(3, ':').nth(2)?.to_owned()));
-    String::from_utf8_lossy(&lines).lines().filter_map(membership).collect()
 }
 
 fn v2_membership(pid: u32) -> Option<String> {

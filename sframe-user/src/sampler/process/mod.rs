@@ -2,6 +2,7 @@
 
 mod attached;
 mod cgroups;
+mod containers;
 mod debug_files;
 mod files;
 pub mod generated;

@@ -9,6 +9,8 @@ use std::{
     },
 };
 
+use sframe_common::go;
+
 use super::{DebugFiles, Generated};
 use crate::{
     runtimes::{self, Language, Runtime},
@@ -68,6 +70,7 @@ pub struct Image {
     pub build_id: Option<Box<[u8]>>,
     pub runtime: Option<Runtime>,
     interpreter: OnceLock<Vec<Range<u64>>>,
+    go_layout: OnceLock<Option<go::Layout>>,
 }
 
 impl Image {
@@ -77,6 +80,7 @@ impl Image {
             build_id: tables.binary().build_id().map(Into::into),
             runtime: runtimes::recognise(tables.binary()),
             interpreter: OnceLock::new(),
+            go_layout: OnceLock::new(),
             tables,
         }
     }
@@ -96,6 +100,16 @@ impl Image {
             let parts =
                 move || image.file().while_unchanged(|| Some(image.tables.parts_of(function)));
             patience::attempt(self.file().subject(), parts).flatten().unwrap_or(vec![main])
+        })
+    }
+
+    /// `None` unless it is Go code that sets labels.
+    pub fn go_layout(self: &Arc<Self>) -> Option<go::Layout> {
+        *self.go_layout.get_or_init(|| {
+            let image = Arc::clone(self);
+            let find =
+                move || image.file().while_unchanged(|| runtimes::go::label_layout(&image.tables));
+            patience::attempt(self.file().subject(), find).flatten()
         })
     }
 

@@ -45,6 +45,18 @@ fn stat_field<T: FromStr>(pid: u32, number: usize) -> Option<T> {
     after_name.split_ascii_whitespace().nth(number - 3)?.parse().ok()
 }
 
+pub fn parent_of(pid: u32) -> Option<u32> {
+    stat_field(pid, 4).filter(|parent| *parent != 0)
+}
+
+/// A process's cgroup in each hierarchy, and whether that is the v2 one.
+pub fn memberships(pid: u32) -> Vec<(bool, String)> {
+    let lines = fs::read(format!("/proc/{pid}/cgroup")).unwrap_or_default();
+    let membership =
+        |line: &str| Some((line.starts_with("0::"), line.splitn(3, ':').nth(2)?.to_owned()));
+    String::from_utf8_lossy(&lines).lines().filter_map(membership).collect()
+}
+
 /// In ticks since boot.
 pub fn start_of(pid: u32) -> Option<u64> {
     stat_field(pid, 22)

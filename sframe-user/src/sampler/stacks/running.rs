@@ -65,6 +65,7 @@ impl Sampler {
         let machine = ThisMachine { stream: stream.clone(), processes: processes.clone() };
         let reads_runtimes = settings.frames != Frames::Native;
         let mut tracker = Tracker::new(settings.scope.clone(), machine, reads_runtimes);
+        tracker.reads_go_labels = needs.go_labels;
         if reads_runtimes && !settings.scope.is_listed() {
             let members = settings.scope.cgroup_members();
             tracker

@@ -145,6 +145,9 @@ impl<S: Sink> Worker<S> {
             Event::Change { pid, change } => {
                 self.delivery.sink.note(pid, &change);
                 self.tracker.apply(pid, change);
+                if mem::take(&mut self.tracker.has_outdated_the_kernel) {
+                    self.stream.hurry();
+                }
             }
             Event::Resumed(end) => self.delivery.end_wait(end),
             Event::Excerpt(excerpt) => self.weaver.catalogue.take(excerpt),

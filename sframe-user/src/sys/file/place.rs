@@ -202,6 +202,15 @@ impl Folder {
         is_regular.then_some(file).ok_or_else(|| io::Error::other("it is not a regular file"))
     }
 
+    /// Opens a regular file for writing, unless it has another name, which may be anyone's.
+    pub fn open_to_change(&self, name: impl AsRef<OsStr>) -> io::Result<File> {
+        let file = self.open_with(name.as_ref(), OFlags::WRONLY, Mode::empty())?;
+        let found = file.metadata()?;
+        (found.is_file() && found.nlink() == 1)
+            .then_some(file)
+            .ok_or_else(|| io::Error::other("it is not a regular file with one name"))
+    }
+
     /// The regular files.
     pub fn files(&self) -> io::Result<Vec<(OsString, Metadata)>> {
         let entries = Dir::new(self.open_with(".".as_ref(), OFlags::DIRECTORY, Mode::empty())?)?;

@@ -9,6 +9,7 @@ mod package;
 #[cfg(target_arch = "aarch64")]
 mod pointer_auth;
 mod probes;
+mod unit;
 mod whole_system;
 
 use std::fs;

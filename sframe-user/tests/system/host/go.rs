@@ -31,6 +31,8 @@ fn an_old_and_the_newest_version() {
              -ldflags='-s -w -linkmode=external' $SOURCES/goroutines.go"
         ));
         scratch.record("./built $MS chain").assert_chain(&format!("...;{CHAIN}"));
+        scratch.run(&format!("env -u GOROOT '{go}' build -o labelled $SOURCES/labelled.go"));
+        crate::go_labels::assert_follow_their_work(&text(&scratch.path("labelled")));
     }
 }
 

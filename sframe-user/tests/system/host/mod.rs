@@ -1,8 +1,10 @@
 //! Tests that need more of the machine than the test programs and busybox.
 
 mod agent;
+mod agent_extras;
 mod annotate;
 mod debug_frame;
+mod engines;
 mod examples;
 mod files;
 mod go;
@@ -22,6 +24,7 @@ mod readers;
 mod report;
 mod runtimes;
 mod serve;
+mod store;
 mod strain;
 mod symbols;
 mod timeline;

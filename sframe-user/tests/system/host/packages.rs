@@ -16,8 +16,11 @@ fn the_deb_and_the_tarball() {
     for prefix in ["root/usr", "local"] {
         scratch.assert_records_chain(&format!("{prefix}/bin/sframe"));
         let needed = scratch.run(&format!("readelf -d {prefix}/bin/sframe | grep NEEDED"));
-        let is_glibc =
-            |line: &str| ["[libc.", "[libm.", "[ld-linux"].iter().any(|it| line.contains(it));
+        let is_glibc = |line: &str| {
+            ["[libc.", "[libm.", "[libpthread.", "[libdl.", "[ld-linux"]
+                .iter()
+                .any(|it| line.contains(it))
+        };
         assert!(needed.lines().all(is_glibc), "{needed}");
         scratch.run(&format!(
             "cd {prefix}/share; test -s doc/sframe/LICENSE-MIT
@@ -43,4 +46,23 @@ fn cargo_install_from_git_and_from_the_packaged_crates() {
         let sframe = provided("SFRAME_TEST_INSTALLS").join(root).join("bin/sframe");
         Scratch::new().assert_records_chain(&format!("{sframe:?}"));
     }
+}
+
+#[test]
+fn the_binary_needs_no_more_than_glibc_2_28() {
+    let [tarball, glibc] = ["SFRAME_TEST_TARBALL", "SFRAME_TEST_OLD_GLIBC"].map(provided);
+    let scratch = Scratch::new();
+    let folded = scratch.run(&format!(
+        "mkdir -p root/proc root/sys root/dev root/lib64; tar -xzf {tarball:?} -C root --strip-components=1
+         cp -a {glibc:?}/lib64/*.so* root/lib64; ln -s lib64 root/lib; cp $P/chain-static-pie root/chain
+         chroot root /lib64/libc.so.6 | grep -qF 'version 2.28'
+         unshare -m sh -ec 'for it in proc sys dev; do mount --rbind /$it root/$it; done
+             chroot root /bin/sframe record -o /out.folded -- /chain $MS'
+         cat root/out.folded"
+    ));
+    let links = crate::support::chain().split_once(";main;").unwrap().1.to_owned();
+    assert!(
+        folded.lines().any(|it| it.starts_with("chain;_start;") && it.contains(&links)),
+        "{folded}"
+    );
 }

@@ -151,7 +151,7 @@ export class Page {
     byId('summary').textContent = parts.filter(Boolean).join(' · ');
     const host = view.labels.host?.[0][0];
     if (host) [byId('host').textContent, document.title] = [host, `${host} · sframe`];
-    notify('caveats', [...caveats(view)].join(' '));
+    notify('caveats', [...caveats(view, this.clock)].join(' '));
     notify('empty', total ? '' : whyEmpty(view, this.clock));
     byId('flame').hidden = byId('detail').hidden = !total;
     if (total && this.source.download) byId('download').setAttribute('href', this.source.download(query, view));
@@ -213,14 +213,16 @@ export class Page {
   }
 }
 
-/** @param {View} view */
-function* caveats(view) {
-  const { intervals: { length: read }, unread_intervals: unread, damaged_intervals: damaged } = view;
-  if (unread) {
-    yield `This is an even sample: ${count(read, 'interval')} of ${(read + unread).toLocaleString('en')}.`;
-    yield 'CPU times count only those. Select a shorter range to see every interval.';
+/**
+ * @param {View} view
+ * @param {Clock} clock
+ */
+function* caveats(view, clock) {
+  const { counted, coarsest_step: step, damaged_files: damaged } = view;
+  if (step && counted) {
+    yield `Older time is in steps of up to ${count(Math.ceil(step / 60000), 'minute')}. This counts all of ${clock.range(counted)}.`;
   }
-  if (damaged) yield `Left out: ${count(damaged, 'damaged interval')}.`;
+  if (damaged) yield `Left out: ${count(damaged, 'damaged file')}.`;
   if (view.base?.total === 0) yield 'The base has no samples.';
   if (view.flame.is_pruned || view.lacks_light_functions) {
     yield 'The smallest frames are left out. A filter or a shorter range brings them back.';

@@ -25,8 +25,10 @@ new Page({
   // The intervals on show, however much later the link is followed.
   download(query, view) {
     const fixed = new URLSearchParams(query);
-    const middles = view.intervals.map(({ start, duration }) => start + Math.floor(duration / 2));
-    const [since, until] = view.unread_intervals ? [view.since, view.until] : [middles[0], middles[middles.length - 1] + 1];
+    // The ends of neighbours can overlap by a millisecond.
+    const [first, last] = view.counted ?? [view.since, view.until];
+    const margin = Math.min(2, Math.floor((last - first - 1) / 2));
+    const [since, until] = [first + margin, last - margin];
     fixed.set('since', new Date(since).toISOString());
     fixed.set('until', new Date(until).toISOString());
     return address(`api/profile?${fixed}`);

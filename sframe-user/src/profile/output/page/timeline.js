@@ -151,14 +151,11 @@ export class Timeline {
   }
 
   /** @param {View} view */
-  draw({ since, until, intervals, peaks, base, unread_intervals: unread }) {
+  draw({ since, until, intervals, peaks, base }) {
     this.since = since;
     this.width = Math.max(this.box.clientWidth - MARGIN.left - MARGIN.right, 1);
     this.timePerPixel = (until - since) / this.width;
-    // Where only some intervals were read, slots must be wide enough for each to get one.
-    const meanDuration = intervals.reduce((sum, it) => sum + it.duration, 0) / intervals.length;
-    const spacing = unread && intervals.length ? 2 * meanDuration * (1 + unread / intervals.length) : 0;
-    this.bars = makeBars(intervals, peaks, Math.max(MIN_BAR_PIXELS * this.timePerPixel, spacing));
+    this.bars = makeBars(intervals, peaks, MIN_BAR_PIXELS * this.timePerPixel);
 
     const floor = this.box.clientHeight - MARGIN.bottom;
     const top = roundUp(Math.max(...this.bars.map((bar) => Math.max(bar.unfiltered, bar.peak)), 0) || 1);

@@ -30,9 +30,10 @@
  * @property {number[] | null} stored From when to when there is anything.
  * @property {number} utc_offset_seconds
  * @property {Interval[]} intervals
- * @property {Interval[]} peaks Of the unread intervals.
- * @property {number} unread_intervals
- * @property {number} damaged_intervals
+ * @property {Interval[]} peaks Where intervals are sums, the busiest in each.
+ * @property {number[] | null} counted From when to when the answer counts.
+ * @property {number} coarsest_step The longest that stands for several intervals, or 0.
+ * @property {number} damaged_files
  * @property {number} [samples]
  * @property {number} total
  * @property {number} unfiltered

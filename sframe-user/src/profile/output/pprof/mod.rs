@@ -3,6 +3,7 @@
 //! Ids run from 1 in table order, which pprof does not need but Parca does.
 
 pub mod proto;
+pub mod wire;
 
 use std::{
     io::{self, Write},

@@ -28,7 +28,7 @@ pub struct Profile {
     pub default_sample_type: i64,
 }
 
-#[derive(Message)]
+#[derive(Clone, PartialEq, Message)]
 pub struct ValueType {
     #[prost(int64, tag = "1")]
     pub name: i64,
@@ -46,7 +46,7 @@ pub struct Sample {
     pub label: Vec<Label>,
 }
 
-#[derive(Message)]
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
 pub struct Label {
     #[prost(int64, tag = "1")]
     pub key: i64,
@@ -56,7 +56,7 @@ pub struct Label {
     pub num: i64,
 }
 
-#[derive(Message)]
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
 pub struct Mapping {
     #[prost(uint64, tag = "1")]
     pub id: u64,
@@ -80,7 +80,7 @@ pub struct Mapping {
     pub has_inline_frames: bool,
 }
 
-#[derive(Message)]
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
 pub struct Location {
     #[prost(uint64, tag = "1")]
     pub id: u64,
@@ -92,7 +92,7 @@ pub struct Location {
     pub line: Vec<Line>,
 }
 
-#[derive(Message)]
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
 pub struct Line {
     #[prost(uint64, tag = "1")]
     pub function_id: u64,
@@ -100,7 +100,7 @@ pub struct Line {
     pub line: i64,
 }
 
-#[derive(Message)]
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
 pub struct Function {
     #[prost(uint64, tag = "1")]
     pub id: u64,

@@ -16,6 +16,9 @@ use super::{
 
 const HOTPLUG_PERIOD: Duration = Duration::from_millis(400);
 
+/// A program that has swapped its code once will do so again.
+const WARY_TIME: Duration = Duration::from_secs(600);
+
 pub(super) struct Shared {
     pub(super) queue: Mutex<Queue<KernelRings>>,
     pub(super) timers: Mutex<Timers>,
@@ -26,6 +29,8 @@ pub(super) struct Shared {
     pub(super) stop_signal: OwnedFd,
     pub(super) stopping: AtomicBool,
     pub(super) ended: AtomicBool,
+    /// When a sample last suffered from an event that was read late.
+    pub(super) last_harm: Mutex<Option<Instant>>,
 }
 
 /// Lets this thread run ahead of the programs that it watches, where that is allowed. It sleeps
@@ -70,7 +75,8 @@ impl Shared {
                 last_exec = now;
             }
             let since_pass = now - std::mem::replace(&mut last_pass, now);
-            let doze = pauses.doze(pass, since_pass, now - last_exec);
+            let is_wary = self.last_harm.lock().is_some_and(|it| now - it < WARY_TIME);
+            let doze = pauses.doze(pass, since_pass, now - last_exec).filter(|_| !is_wary);
             // A pass that comes alone needs no pause.
             if unsettled || since_pass < 2 * sleep {
                 thread::sleep(sleep);

@@ -80,6 +80,7 @@ impl Events {
             stop_signal,
             stopping: AtomicBool::new(false),
             ended: AtomicBool::new(false),
+            last_harm: Mutex::default(),
         });
         let for_thread = Arc::clone(&shared);
         let drainer = thread::Builder::new()

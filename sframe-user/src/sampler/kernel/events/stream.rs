@@ -80,6 +80,11 @@ impl Stream {
         Some((timed.event, timed.time))
     }
 
+    /// Has process events read at once, for some time from now.
+    pub fn hurry(&self) {
+        *self.shared.last_harm.lock() = Some(std::time::Instant::now());
+    }
+
     pub fn has_ended(&self) -> bool {
         self.shared.ended.load(Ordering::Acquire)
     }

@@ -12,6 +12,7 @@ use std::{
 
 use sframe_common::{
     address::CodeAddress,
+    go,
     mappings::{self, FRAME_POINTER_TABLE, MAX_MAPPINGS},
     script::Description,
     stop::Stop,
@@ -206,6 +207,10 @@ impl Space {
         })
     }
 
+    pub fn go_layout(&self) -> Option<go::Layout> {
+        self.mappings.iter().find_map(|mapping| mapping.region.image()?.0.go_layout())
+    }
+
     pub fn compiler(&self) -> Option<&Arc<Attached>> {
         self.attached.as_ref()?.as_ref().ok()
     }
@@ -366,10 +371,14 @@ impl Region {
         matches!(self.backing.get(), Some(Backing::Generated))
     }
 
-    pub fn runtime(&self) -> Option<(&Arc<Image>, u64)> {
+    fn image(&self) -> Option<(&Arc<Image>, u64)> {
         let Backing::Module { module, bias, .. } = self.backing.get()? else { return None };
         let Code::File(image) = &module.code else { return None };
-        image.runtime.is_some().then_some((image, *bias))
+        Some((image, *bias))
+    }
+
+    pub fn runtime(&self) -> Option<(&Arc<Image>, u64)> {
+        self.image().filter(|(image, _)| image.runtime.is_some())
     }
 
     /// An inode number can be reused, but not while we hold its file open.

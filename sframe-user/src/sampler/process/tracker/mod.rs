@@ -29,6 +29,10 @@ const MAX_WARNINGS: usize = 100;
 
 pub struct Tracker<M> {
     pub files: Files,
+    pub reads_go_labels: bool,
+    /// Set when code gives way to other code in a process that has been sampled. Until we hear of
+    /// that, the kernel walks by the wrong rules.
+    pub has_outdated_the_kernel: bool,
     processes: HashMap<u32, Process>,
     scope: Scope,
     machine: M,
@@ -85,6 +89,8 @@ impl<M: Machine> Tracker<M> {
         let (files, processes, unread) = (Files::new(), HashMap::default(), HashSet::default());
         let mut tracker = Self {
             files,
+            reads_go_labels: false,
+            has_outdated_the_kernel: false,
             processes,
             scope,
             machine,
@@ -187,6 +193,7 @@ impl<M: Machine> Tracker<M> {
         let is_runtime = region.runtime().is_some()
             || region.is_generated() && self.reads_runtimes && process.space.awaits_compiler();
         let has_displaced = process.space.map(region, self.version + 1, false);
+        self.has_outdated_the_kernel |= has_displaced && process.stamp.is_some();
         if process.space.mapping_count() > process.max_mappings {
             self.drop_unmapped(pid);
         }
@@ -370,7 +377,9 @@ impl<M: Machine> Tracker<M> {
         let hash = xxh3_64_with_seed(bytemuck::cast_slice(&mappings), seed) ^ stamp;
         if process.installed != Some(hash) || since_version > self.version {
             self.version += 1;
-            let entry = ProcessEntry { stamp, version: self.version, runtime, mappings: &mappings };
+            let go = self.reads_go_labels.then(|| process.space.go_layout()).flatten();
+            let (version, go) = (self.version, go.unwrap_or_default());
+            let entry = ProcessEntry { stamp, version, runtime, go, mappings: &mappings };
             process.installed = self.machine.install(pid, &entry).then_some(hash);
         }
     }

@@ -120,7 +120,8 @@ impl<S: Sink> Delivery<S> {
     fn close(&mut self, mut sample: OwnedSample, effort: &Effort, end: Time) {
         let length = end.since(sample.time);
         if Some(length) >= self.policy.min_wait {
-            sample.value = length.as_nanos() as i64;
+            let weight = if sample.is_snapshot { 1 } else { sample.value.max(1) };
+            sample.value = (length.as_nanos() as i64).saturating_mul(weight);
             sample.borrowed(|sample| self.pass_on(sample, effort));
         }
     }

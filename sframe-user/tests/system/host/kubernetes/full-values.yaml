@@ -9,6 +9,9 @@ extraArgs: [--pod-label=app]
 store: {hostPath: /srv/profiles, age: 1d, size: 100M}
 http: {address: 127.0.0.1, port: 7000, tokenSecret: given}
 pyroscope: {url: "https://127.0.0.1:4040", tenant: team, user: 12345, secret: given, caKey: ca.crt, passwordKey: password}
+parca: {url: "https://127.0.0.1:7070", secret: given, caKey: ca.crt}
+offCpu: true
+goLabels: [tenant]
 otlp: {url: "https://127.0.0.1:4318", tenant: team, secret: given, caKey: ca.crt, tokenKey: token}
 seccompProfile: {type: Localhost, localhostProfile: sframe.json}
 appArmorProfile: {type: Localhost, localhostProfile: sframe}

@@ -118,7 +118,10 @@ fn the_charts_capabilities_are_enough_and_each_is_needed() {
     helm.args(["template", CHART, "--set=image.repository=sframe"]);
     let rendered = Process::output(helm);
     let added = rendered.lines().find_map(|line| line.trim().strip_prefix("add: ")).unwrap();
-    let added: Vec<&str> = serde_json::from_str(added).unwrap();
+    let mut added: Vec<&str> = serde_json::from_str(added).unwrap();
+    // The agent gives it up here. Only Debian's levels above 2 need it, which `guest::unit` shows.
+    assert!(rendered.contains("--least-privilege"));
+    added.retain(|it| *it != "SYS_ADMIN");
     let without = |name: &str| {
         let set = only(added.iter().copied().filter(|it| *it != name));
         format!("setpriv --no-new-privs --inh-caps=-all --bounding-set={set}")
@@ -148,6 +151,7 @@ fn the_charts_capabilities_are_enough_and_each_is_needed() {
             }
             "SYS_PTRACE" | "DAC_READ_SEARCH" => &["private files", "deleted files"][..],
             "CHECKPOINT_RESTORE" => &["deleted files"],
+
             "SYSLOG" => &["kernel names"],
             _ => panic!("nothing is known to need {name}"),
         };

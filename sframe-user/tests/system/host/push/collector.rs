@@ -17,10 +17,7 @@ pub struct Collector {
 
 impl Collector {
     pub fn start() -> Self {
-        // On a loopback address of its own, no other test can take the port while it is down.
-        let host = Ipv4Addr::new(127, fastrand::u8(1..), fastrand::u8(..), fastrand::u8(1..255));
-        let address = TcpListener::bind((host, 0)).unwrap().local_addr().unwrap();
-        let scratch = Scratch::new();
+        let (address, scratch) = (free_address(), Scratch::new());
         let configuration = json!({
             "receivers": {"otlp": {"protocols": {"http": {"endpoint": address.to_string()}}}},
             "exporters": {"file": {"path": scratch.path("received.json"), "append": true}},
@@ -52,6 +49,12 @@ impl Collector {
         }
         totals
     }
+}
+
+/// On a loopback address of its own, no other test can take the port while it is down.
+pub fn free_address() -> SocketAddr {
+    let host = Ipv4Addr::new(127, fastrand::u8(1..), fastrand::u8(..), fastrand::u8(1..255));
+    TcpListener::bind((host, 0)).unwrap().local_addr().unwrap()
 }
 
 fn launch(scratch: &Scratch, address: SocketAddr) -> Process {

@@ -6,12 +6,16 @@ use super::node::Node;
 use super::server::{Request, Response, Server, accept};
 use crate::support::{Process, SFRAME, Scratch, command, text};
 
-const MAKE_CERTIFICATES: &str = r#"
+pub const MAKE_CERTIFICATES: &str = r#"
 new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2'
 $new -subj /CN=ours -keyout ca.key -out ca.pem
 $new -subj /CN=other -keyout other.key -out other.pem
 $new -subj /CN=server -keyout server.key -out server.pem -CA ca.pem -CAkey ca.key \
-    -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"#;
+    -addext subjectAltName=IP:127.0.0.1,IP:10.9.9.9 -addext basicConstraints=CA:FALSE
+for it in ca other; do
+    $new -subj /CN=agent -keyout agent-$it.key -out agent-$it.pem -CA $it.pem -CAkey $it.key \
+        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE
+done"#;
 
 /// Refuses any other `Authorization`, and quotes all that it was sent.
 fn require(authorization: &'static str) -> impl Fn(&Request) -> Response {
@@ -32,7 +36,8 @@ fn a_wrong_ca_and_a_stale_token_hold_the_backlog_until_they_are_replaced() {
     let scratch = Scratch::new();
     scratch.run(MAKE_CERTIFICATES);
     let (certificate, key) = (scratch.path("server.pem"), scratch.path("server.key"));
-    let server = Server::start_tls(&certificate, &key, require("Bearer fresh-s3cret"));
+    let server =
+        Server::start_tls("127.0.0.1", [&certificate, &key], None, require("Bearer fresh-s3cret"));
     let trust = |name| replace(&scratch, "trusted.pem", &fs::read(scratch.path(name)).unwrap());
     let node = Node::start(&[
         "--verbose",
@@ -82,6 +87,7 @@ fn a_password_is_sent_to_the_named_server_alone() {
 fn bad_options_are_named_without_their_secrets() {
     let (scratch, server) = (Scratch::new(), Server::start(accept));
     scratch.run(r"echo s3cret >one; printf 's3cret\nmore\n' >two; echo >empty; mkfifo fifo");
+    scratch.run(MAKE_CERTIFICATES);
     let address = server.url.trim_start_matches("http://");
     let idle = Process::spawn(command(&["cat"]));
     for (options, complaint) in [
@@ -97,9 +103,32 @@ fn bad_options_are_named_without_their_secrets() {
         ("--otlp http://ADDRESS --otlp-headers-file one", "line 1 of \"one\""),
         ("--otlp http://ADDRESS --otlp-ca-file one", "needs an https:// URL"),
         ("--otlp https://ADDRESS --otlp-ca-file one", "holds no PEM certificate"),
+        ("--parca ADDRESS", "--parca: the URL must start with"),
+        (
+            "--parca https://ADDRESS --parca-cert-file server.pem",
+            "--parca-key-file need each other",
+        ),
+        (
+            "--otlp https://ADDRESS --otlp-cert-file server.pem --otlp-key-file one",
+            "\"one\" holds no PEM key",
+        ),
+        (
+            "--otlp https://ADDRESS --otlp-cert-file server.pem --otlp-key-file ca.key",
+            "\"ca.key\" is not the key",
+        ),
+        (
+            "--listen 0 --listen-cert-file server.pem --listen-key-file ca.key",
+            "\"ca.key\" is not the key",
+        ),
+        (
+            "--listen 0 --listen-cert-file one --listen-key-file ca.key",
+            "\"one\" holds no PEM certificate",
+        ),
+        ("--otlp http://example.invalid", "HTTPS_PROXY is not a proxy's URL"),
     ] {
         let mut agent = command(&[SFRAME, "agent", "--store", "store", "--pid", &idle.pid()]);
         agent.args(options.replace("ADDRESS", address).split(' ')).current_dir(scratch.path(""));
+        agent.env("HTTPS_PROXY", "gopher://me:s3cret@[");
         let agent = Process::spawn(agent);
         agent.wait_until("its end", || !agent.is_running());
         let stderr = agent.stderr();

@@ -11,7 +11,8 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{ServerConfig, ServerConnection, StreamOwned};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{RootCertStore, ServerConfig, ServerConnection, StreamOwned};
 
 use super::totals::{Totals, gunzip};
 
@@ -54,29 +55,38 @@ pub struct Server {
 
 impl Server {
     pub fn start(handler: impl FnMut(&Request) -> Response + Send + 'static) -> Self {
-        Self::listen(None, Box::new(handler))
+        Self::listen("127.0.0.1", None, Box::new(handler))
     }
 
+    /// With `clients`, it takes only those whose certificates that CA has signed.
     pub fn start_tls(
-        certificate: &Path,
-        key: &Path,
+        host: &str,
+        [certificate, key]: [&Path; 2],
+        clients: Option<&Path>,
         handler: impl FnMut(&Request) -> Response + Send + 'static,
     ) -> Self {
         #[allow(deprecated, reason = "it is the provider that sframe is built with")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let verifier = clients.map_or(WebPkiClientVerifier::no_client_auth(), |ca| {
+            let mut roots = RootCertStore::empty();
+            roots.add(CertificateDer::from_pem_file(ca).unwrap()).unwrap();
+            WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone())
+                .build()
+                .unwrap()
+        });
         let config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .unwrap()
-            .with_no_client_auth()
+            .with_client_cert_verifier(verifier)
             .with_single_cert(
                 vec![CertificateDer::from_pem_file(certificate).unwrap()],
                 PrivateKeyDer::from_pem_file(key).unwrap(),
             );
-        Self::listen(Some(Arc::new(config.unwrap())), Box::new(handler))
+        Self::listen(host, Some(Arc::new(config.unwrap())), Box::new(handler))
     }
 
-    fn listen(tls: Option<Arc<ServerConfig>>, handler: Handler) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    fn listen(host: &str, tls: Option<Arc<ServerConfig>>, handler: Handler) -> Self {
+        let listener = TcpListener::bind((host, 0)).unwrap();
         let scheme = if tls.is_some() { "https" } else { "http" };
         let url = format!("{scheme}://{}", listener.local_addr().unwrap());
         let state = Arc::new(Mutex::new(State { handler, log: Vec::new() }));

@@ -99,7 +99,7 @@ fn prometheus_scrapes_the_samples_that_were_stored() {
 }
 
 #[test]
-fn a_short_peak_is_found_among_intervals_too_many_to_read() {
+fn a_short_peak_is_found_among_intervals_too_many_to_draw() {
     let scratch = Scratch::new();
     scratch.run(&format!(
         "mkdir store; echo 'sframe store 1' >store/FORMAT; echo 'a;f 1000' >quiet; seq 9 | sed 's/.*/a;f& 100000/' >busy

@@ -1,12 +1,24 @@
-use std::{fs, time::UNIX_EPOCH};
+use std::{
+    fs,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
 
 use jiff::{Timestamp, Zoned, tz::TimeZone};
 
 use super::*;
-use crate::profile::ValueType;
+use crate::profile::{
+    Profile, ValueType,
+    output::{self, Format},
+};
 
-const ROOMY: Retention =
-    Retention { age: Duration::from_secs(3600), disk_bytes: 1 << 20, memory_bytes: 1 << 20 };
+mod rolling;
+
+const ROOMY: Retention = Retention {
+    age: Duration::from_secs(3600),
+    disk_bytes: 1 << 20,
+    memory_bytes: 1 << 20,
+    sum_bytes: 1 << 20,
+};
 
 fn aged(seconds: u64) -> Profile {
     Profile {
@@ -40,7 +52,7 @@ fn entries_and_bookmarks_outlast_the_agent_and_a_clock_that_goes_back() {
     let store = Store::open(Some(copy.path()), ROOMY).unwrap();
     assert!(!copy.path().join(".sframe-half").exists());
     assert_eq!(store.entries(), [first]);
-    assert_eq!(store.bookmark("otlp"), Bookmark { done: first.id, parts: 2 });
+    assert_eq!(store.follow("otlp"), Bookmark { done: first.id, parts: 2 });
     store.append(&aged(2000)).unwrap();
     assert_eq!(store.first_after(first.id), Some(store.entries()[1]));
     assert_eq!(ages(&store), [1, 2]);
@@ -72,12 +84,13 @@ fn the_oldest_go_first_and_strangers_stay() {
 fn format_1_keeps_its_names_and_a_later_one_is_refused() {
     let entry = Entry::of_path("20250131T090000.250Z_15001ms_7.pb.gz".as_ref()).unwrap();
     let start = UNIX_EPOCH + Duration::from_millis(1_738_314_000_250);
-    assert_eq!(entry, Entry { id: 7, start, duration: Duration::from_millis(15_001), bytes: 0 });
+    let duration = Duration::from_millis(15_001);
+    assert_eq!(entry, Entry { id: 7, last_id: 7, window: None, start, duration, bytes: 0 });
 
     let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("FORMAT"), "sframe store 2\n").unwrap();
+    fs::write(folder.path().join("FORMAT"), "sframe store 3\n").unwrap();
     let error = Store::open(Some(folder.path()), ROOMY).err().unwrap();
-    assert!(format!("{error:#}").contains("format 2"));
+    assert!(format!("{error:#}").contains("format 3"));
 }
 
 #[test]
