@@ -169,6 +169,18 @@ fn a_full_disk_leaves_the_old_files_as_they_are() {
     ));
     Process::output(command(&["unshare", "-m", "sh", "-c", &script]));
     old.scratch
-        .run("cat said >&2; grep -q 'No space left' said; rmdir store; mv after store; diff -r store whole >&2");
+        .run("cat said >&2; grep -q 'No space left' said; rmdir store; mv after store; diff -r -x FORMAT store whole >&2");
     assert_eq!(old.totals(), before);
+}
+
+/// Commit 3bf65ee wrote it. The folded stacks are of its intervals before they were rolled up.
+#[test]
+fn a_store_of_format_2_opens_whole() {
+    let scratch = Scratch::new();
+    let expected = scratch
+        .run("cp -r $SOURCES/../stores/format-2 store; cat $SOURCES/../stores/format-2.folded");
+    let report = |options: &str| scratch.run(&format!("'{SFRAME}' report store {options}"));
+    assert_eq!(report("-o out.folded; cat out.folded"), expected);
+    let one_interval = report("--since 2027-01-01T04:10:00.6Z --until 2027-01-01T04:11:00Z");
+    assert!(one_interval.starts_with("Total: 31 samples in 0.5 s\n"), "{one_interval}");
 }
