@@ -158,7 +158,11 @@ fn innermost(
         // A call of interpreted code goes through the caller's own stub. The rest are handlers.
         let caller = site.return_address(Shape::ABSENT).wrapping_sub(code);
         match cursor.is_interrupted() {
-            true if caller < cursor.pc.wrapping_sub(code) => Shape::ABSENT,
+            true if caller < cursor.pc.wrapping_sub(code) => {
+                // The method is the next frame, and must not be this one too.
+                jvm.found.entry = Entry::frame(jvm.blob, 0, -(Kind::METHOD.0 as i32));
+                Shape::ABSENT
+            }
             true => Shape::UNKNOWN,
             false => Shape::saved(bytes),
         }

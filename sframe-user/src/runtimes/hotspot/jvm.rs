@@ -134,8 +134,11 @@ impl Jvm {
     }
 
     fn stub(&self, pc: CodeAddress, entry: Entry, memory: &mut dyn Bytes) -> Option<Place> {
-        let (kind, name) = if Kind(entry.position.unsigned_abs().into()) == Kind::CONTINUATION {
+        let code = Kind(entry.position.unsigned_abs().into());
+        let (kind, name) = if code == Kind::CONTINUATION {
             (PlaceKind::Gap, "frozen frames".to_owned())
+        } else if code == Kind::METHOD {
+            (PlaceKind::Stub, "method stub".to_owned())
         } else if memory.word(self.call_stub)? == pc.0.wrapping_add(1) {
             (PlaceKind::Stub, "call stub".to_owned())
         } else {
