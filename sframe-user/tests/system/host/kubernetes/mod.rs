@@ -4,6 +4,7 @@ mod chart;
 mod cluster;
 mod kubeconfig;
 mod kubelet;
+mod listing;
 mod options;
 mod privileges;
 

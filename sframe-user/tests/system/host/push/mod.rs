@@ -12,5 +12,5 @@ mod parca;
 mod pprof;
 mod pyroscope;
 mod secrets;
-mod server;
+pub mod server;
 mod totals;
