@@ -1,63 +1,31 @@
-//! Inlined functions and source lines, by way of addr2line. It sees bytes, and opens no files.
+//! Inlined functions and source lines, by way of addr2line.
 
 use std::sync::Arc;
 
-use addr2line::Context;
-use bytes::Bytes;
-use foldhash::HashMap;
-use gimli::{NativeEndian, SectionId};
-use object::{elf, read::elf::SectionHeader as _};
+use addr2line::{Context, LookupContinuation as _, LookupResult};
 
-use super::{
-    Name,
-    reader::{Data, Reader},
-    units::Units,
-};
+use super::{Name, reader::Reader, sections::load, split::SplitUnits, units::Units};
 use crate::{
-    sampler::process::DebugFile,
-    sys::{
-        file::Kept,
-        memory::{Purpose, Reservation},
-        patience::survive,
-    },
-    tables::{
-        elf::Packed,
-        symbols::sections::{MAX_INFLATED_BYTES, Sections},
-    },
+    sampler::process::{DebugFile, Split},
+    sys::{file::Kept, memory::Reservation, patience::survive},
 };
 
-/// Those that names and lines are in.
-const SECTIONS: [SectionId; 10] = [
-    SectionId::DebugInfo,
-    SectionId::DebugAbbrev,
-    SectionId::DebugAddr,
-    SectionId::DebugAranges,
-    SectionId::DebugLine,
-    SectionId::DebugLineStr,
-    SectionId::DebugRanges,
-    SectionId::DebugRngLists,
-    SectionId::DebugStr,
-    SectionId::DebugStrOffsets,
-];
 const MAX_INLINED_CALLS: usize = 1024;
 
 pub struct Dwarf {
     units: Units,
+    split: Option<SplitUnits>,
     /// The units may be read only while these are as they were.
     files: Vec<Arc<Kept>>,
     _reservation: Reservation,
 }
 
-struct Content(Arc<Kept>);
-
-impl AsRef<[u8]> for Content {
-    fn as_ref(&self) -> &[u8] {
-        self.0.bytes()
-    }
-}
-
 impl Dwarf {
-    pub fn open(file: &Arc<Kept>, supplement: Option<&DebugFile>) -> Option<Self> {
+    pub fn open(
+        file: &Arc<Kept>,
+        supplement: Option<&DebugFile>,
+        split: Option<&Arc<Split>>,
+    ) -> Option<Self> {
         let (mut files, mut reservation) = (vec![Arc::clone(file)], Reservation::default());
         let mut dwarf = load(file, &mut reservation)?;
         if let Some(supplement) = supplement
@@ -66,7 +34,14 @@ impl Dwarf {
             dwarf.set_sup(shared);
             files.push(Arc::clone(&supplement.file));
         }
-        Some(Self { units: survive(|| Units::index(dwarf))?, files, _reservation: reservation })
+        files.extend(split.and_then(|it| it.package.clone()));
+        let split = split.and_then(|it| survive(|| Some(SplitUnits::new(it))));
+        Some(Self {
+            units: survive(|| Units::index(dwarf))?,
+            split,
+            files,
+            _reservation: reservation,
+        })
     }
 
     pub fn release_pages(&self) {
@@ -78,13 +53,25 @@ impl Dwarf {
     pub fn at(&mut self, address: u64) -> Option<Vec<Name>> {
         let unchanged = || self.files.iter().all(|file| file.is_unchanged());
         unchanged()
-            .then(|| survive(|| look_up(self.units.context(address)?, address)))?
+            .then(|| survive(|| look_up(self.units.context(address)?, &mut self.split, address)))?
             .filter(|_| unchanged())
     }
 }
 
-fn look_up(context: &Context<Reader>, address: u64) -> Option<Vec<Name>> {
-    let mut frames = context.find_frames(address).skip_all_loads().ok()?;
+fn look_up(
+    context: &Context<Reader>,
+    split: &mut Option<SplitUnits>,
+    address: u64,
+) -> Option<Vec<Name>> {
+    let mut search = context.find_frames(address);
+    let mut frames = loop {
+        search = match search {
+            LookupResult::Output(frames) => break frames.ok()?,
+            LookupResult::Load { load, continuation } => {
+                continuation.resume(split.as_mut().and_then(|it| it.load(&load)).map(Arc::new))
+            }
+        }
+    };
     let (mut names, mut outermost) = (Vec::<Name>::new(), None);
     while let Some(frame) = frames.next().ok()? {
         let symbol = frame.function.as_ref().and_then(|function| function.raw_name().ok());
@@ -108,38 +95,4 @@ fn look_up(context: &Context<Reader>, address: u64) -> Option<Vec<Name>> {
 fn start_of(context: &Context<Reader>, entry: gimli::UnitOffset, address: u64) -> Option<u64> {
     let unit = context.find_dwarf_and_unit(address).skip_all_loads()?;
     Some(unit.die_ranges(&unit.entry(entry).ok()?).ok()?.next().ok()??.begin)
-}
-
-fn load(file: &Arc<Kept>, reservation: &mut Reservation) -> Option<gimli::Dwarf<Reader>> {
-    let sections = Sections::of(file)?;
-    let find = |id: SectionId| match sections.named(id.name()) {
-        Some(header) => Some((id, header, false)),
-        None => Some((id, sections.named(&id.name().replacen('.', ".z", 1))?, true)),
-    };
-    // A supplement may hold nothing but strings.
-    find(SectionId::DebugInfo).or_else(|| find(SectionId::DebugStr))?;
-    let map = Bytes::from_owner(Content(Arc::clone(file)));
-
-    let (mut contents, mut packed) = (HashMap::default(), Vec::new());
-    for (id, header, is_gnu) in SECTIONS.into_iter().filter_map(find) {
-        let stored = header.data(sections.endian, &*map).ok()?;
-        if is_gnu {
-            packed.push((id, Packed::gnu(stored)?));
-        } else if header.sh_flags(sections.endian) & u64::from(elf::SHF_COMPRESSED) != 0 {
-            packed.push((id, Packed::standard(stored, sections.endian)?));
-        } else {
-            contents.insert(id, Data(map.slice_ref(stored)));
-        }
-    }
-    let claimed = packed.iter().fold(0u64, |sum, (_, section)| sum.saturating_add(section.size));
-    if claimed > MAX_INFLATED_BYTES {
-        log::debug!("skipping debug information that inflates to {claimed} bytes");
-        return None;
-    }
-    reservation.grow(claimed, Purpose::Lines).then_some(())?;
-    for (id, section) in packed {
-        contents.insert(id, Data(section.inflate()?.into()));
-    }
-    let mut section = |id| Reader::new(contents.remove(&id).unwrap_or_default(), NativeEndian);
-    gimli::Dwarf::load(|id| Ok::<_, ()>(section(id))).ok()
 }

@@ -1,12 +1,12 @@
 //! The names in one ELF file, from all of its sources.
 
-use std::{cell::OnceCell, ops::Range, task::Poll};
+use std::{cell::OnceCell, ops::Range, sync::Arc, task::Poll};
 
 use super::{Debuginfod, Detail, Name, debuginfod::Download, dwarf::Dwarf, go};
 use crate::{
-    sampler::process::{DebugFile, DebugFiles, Image, Module},
+    sampler::process::{DebugFile, DebugFiles, Image, Module, Split},
     tables::symbols::{
-        Symbols, mini_debug_info,
+        Symbols, ada, mini_debug_info,
         plt::{self, Stubs},
         sections::Sections,
     },
@@ -15,6 +15,7 @@ use crate::{
 #[derive(Default)]
 pub struct ImageNames {
     symbols: Symbols,
+    has_ada: bool,
     dwarf: Option<Dwarf>,
     stub_ranges: Vec<Range<u64>>,
     stubs: OnceCell<Option<Stubs>>,
@@ -35,7 +36,8 @@ impl ImageNames {
         let mut candidates = found.iter().flat_map(|found| &found.candidates);
         let debug_file = candidates.find(|it| it.file.is_unchanged() && it.has_right_checksum());
         let supplement = found.and_then(|found| found.supplement.as_ref());
-        let Some(mut names) = Self::load(image, debug_file, supplement, detail) else {
+        let split = found.and_then(|found| found.split.as_ref());
+        let Some(mut names) = Self::load(image, debug_file, supplement, split, detail) else {
             log::debug!("no names for table {}: its file has changed", image.table);
             return Self::default();
         };
@@ -51,7 +53,7 @@ impl ImageNames {
         if let Some(Poll::Ready(answer)) = self.download.as_ref().map(Download::poll) {
             self.download = None;
             if let Some(names) =
-                answer.and_then(|file| Self::load(image, Some(&file), None, Detail::Lines))
+                answer.and_then(|file| Self::load(image, Some(&file), None, None, Detail::Lines))
             {
                 *self = names;
             }
@@ -63,6 +65,7 @@ impl ImageNames {
         image: &Image,
         debug_file: Option<&DebugFile>,
         own_supplement: Option<&DebugFile>,
+        split: Option<&Arc<Split>>,
         detail: Detail,
     ) -> Option<Self> {
         let binary = image.tables.binary();
@@ -75,10 +78,11 @@ impl ImageNames {
             let symbols = Symbols::read(binary, own.iter().chain(&debug).chain(&mini));
             let dwarf = || {
                 debug_file
-                    .and_then(|debug| Dwarf::open(&debug.file, debug.supplement.as_deref()))
-                    .or_else(|| Dwarf::open(binary.file(), own_supplement))
+                    .and_then(|debug| Dwarf::open(&debug.file, debug.supplement.as_deref(), split))
+                    .or_else(|| Dwarf::open(binary.file(), own_supplement, split))
             };
             Some(Self {
+                has_ada: symbols.mention(ada::RUNTIME_PREFIX),
                 symbols,
                 dwarf: (detail == Detail::Lines).then(dwarf).flatten(),
                 stub_ranges: own.as_ref().map(plt::ranges).unwrap_or_default(),
@@ -120,6 +124,11 @@ impl ImageNames {
             })
             .unwrap_or_else(|| Name::of_offset(module, function_start(address).unwrap_or(address)));
         names.push(Name { function, system_name, ..described });
+        for name in names.iter_mut().filter(|it| self.has_ada && it.function == it.system_name) {
+            if let Some(function) = ada::demangle(&name.system_name) {
+                name.function = function;
+            }
+        }
         names
     }
 
@@ -130,7 +139,11 @@ impl ImageNames {
     fn stub(&self, image: &Image, address: u64) -> Option<Name> {
         self.stub_ranges.iter().find(|range| range.contains(&address))?;
         let read = || Stubs::read(&Sections::of(image.tables.binary().file())?);
-        let target = self.stubs.get_or_init(|| reread(image, read)).as_ref()?.target(address)?;
+        let target = self
+            .stubs
+            .get_or_init(|| reread(image, read))
+            .as_ref()?
+            .target(address, |at| self.symbols.chosen_by(at))?;
         let mut name = Name::of_symbol(&String::from_utf8_lossy(target));
         name.function += "@plt";
         name.system_name += "@plt";

@@ -79,7 +79,7 @@ impl Shelf {
         })?;
         let binary = self.code(id).or_else(|| Binary::open(debug_file.file.open().ok()?).ok())?;
         let image = Image::new(self.modules.len() as u32, Tables::new(binary));
-        let files = DebugFiles { candidates: vec![debug_file], supplement: None };
+        let files = DebugFiles { candidates: vec![debug_file], supplement: None, split: None };
         Some(Module::with_annex(
             path,
             Code::File(Arc::new(image)),

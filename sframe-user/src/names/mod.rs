@@ -11,6 +11,8 @@ mod late;
 mod memo;
 mod name;
 mod reader;
+mod sections;
+mod split;
 #[cfg(test)]
 pub mod tests;
 mod units;

@@ -172,6 +172,118 @@ fn stubs_have_the_names_that_objdump_gives() {
     }
 }
 
+/// The names at the start of each function that `main` calls, and a little further on.
+fn called_stubs(program: &Program) -> Vec<String> {
+    let calls = program.shell(
+        "objdump -d --no-show-raw-insn --disassemble=main program | awk '$2 ~ /^(call|bl)$/ { print $3 }'",
+    );
+    let stub = |line| [0, 5].map(|offset| program.functions(hex(line) + offset).concat());
+    calls.lines().flat_map(stub).collect()
+}
+
+#[test]
+fn stubs_of_every_linker_and_kind() {
+    let source = "#include <stdio.h>\n#include <string.h>
+        int main(int count, char **words) { return puts(*words) + strlen(*words); }";
+    let mut all = vec!["bfd", "gold", "lld", "mold", "mold -Wl,-z,now", "lld -Wl,-z,now"];
+    if cfg!(target_arch = "x86_64") {
+        all.extend([
+            "lld -Wl,-z,retpolineplt",
+            "lld -Wl,-z,retpolineplt,-z,now",
+            "bfd -Wl,-z,ibtplt",
+        ]);
+    }
+    for flags in all {
+        let program = Program::build("a.c", source, &format!("gcc -fuse-ld={flags}"));
+        let expected = ["puts@plt", "puts@plt", "strlen@plt", "strlen@plt"];
+        assert_eq!(called_stubs(&program), expected, "{flags}");
+    }
+    // Here a function of the program itself chooses where a stub leads.
+    for linker in ["bfd", "lld", "mold"] {
+        let program = Program::build("a.c", source, &format!("gcc -static -fuse-ld={linker}"));
+        assert_eq!(
+            called_stubs(&program),
+            ["puts", "puts", "strlen@plt", "strlen@plt"],
+            "{linker}"
+        );
+    }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn the_half_of_a_stub_that_asks_the_dynamic_linker() {
+    let program = Program::build("a.c", INLINES, "gcc -Wl,-z,ibtplt");
+    let push = program.shell("objdump -d -j .plt program | awk '/push +[$]0x0/ { print $1 }'");
+    assert_eq!(program.functions(hex(push.trim().trim_end_matches(':'))), ["puts@plt"]);
+}
+
+#[test]
+fn split_and_shared_dwarf() {
+    let separate = "objcopy --only-keep-debug program p.debug
+        objcopy --strip-debug --add-gnu-debuglink=p.debug program";
+    for (flags, script) in [
+        ("-gsplit-dwarf", "true"),
+        ("-gsplit-dwarf -gz", separate),
+        ("-gsplit-dwarf -gdwarf-4", "true"),
+        ("-gsplit-dwarf -gdwarf-4", "dwp -e program; rm *.dwo"),
+        ("", "cp program twin; dwz --dwarf-5 -m shared -M shared program twin; test -s shared"),
+    ] {
+        let program = Program::build("a.c", INLINES, &format!("gcc -O1 -g {flags}"));
+        let mark = program.address("mark");
+        program.shell(script);
+        let names = Namer::default().name(&program.module(), mark);
+        let lines: Vec<_> = names.iter().map(|name| (&*name.function, name.line)).collect();
+        assert_eq!(lines, [("inner", 2), ("middle", 3), ("outer", 4)], "{flags}: {script}");
+    }
+}
+
+#[test]
+fn a_split_unit_of_another_build_gives_no_names() {
+    let program = Program::build("a.c", INLINES, "gcc -O1 -g -gsplit-dwarf");
+    program.shell("mv program first; sed -i s/middle/other/ a.c");
+    program.shell("gcc -O1 -g -gsplit-dwarf a.c -o program; mv first program");
+    assert_eq!(program.functions(program.address("mark")), ["outer"]);
+}
+
+#[test]
+fn d_is_spelt_as_by_cxxfilt() {
+    let program = Program::with_inlines();
+    for symbol in [
+        "_Dmain",
+        "_D4shop8checkoutFAiKxS4shop4CartZd",
+        "_D4shop4Cart5totalMxFNaNbNfHAyalZm",
+        "_D4shop__T4pickTiVii3VAyaa2_6869Z4pickFDFNaiZbPFiZvZQg",
+        "_D4shop4mainFZ5innerMFG4iMPxaYv",
+    ] {
+        let expected = program.shell(&format!("c++filt -s dlang {symbol}"));
+        assert_ne!(expected.trim(), symbol);
+        assert_eq!(demangle(symbol), expected.trim());
+    }
+    for damaged in ["_D", "_DYNAMIC", "_D4shopQa", "_D1aFPQbZv", "_D99999999999999999999a"] {
+        assert_eq!(demangle(damaged), damaged);
+    }
+}
+
+#[test]
+fn ocaml_has_its_modules() {
+    assert_eq!(demangle("camlStdlib__List__map_482"), "Stdlib.List.map_482");
+    assert_eq!(demangle("camlShop.$2b$21_271"), "Shop.+!_271");
+    assert_eq!(demangle("caml_start_program"), "caml_start_program");
+}
+
+#[test]
+fn ada_is_spelt_as_by_cxxfilt_and_only_beside_its_runtime() {
+    for symbol in ["_ada_shop", "shop__cart__total__2", "shop__Oadd", "shop__clerkTKB"] {
+        for runtime in ["__gnat_initialize", "unrelated"] {
+            let source = format!("void {symbol}() {{}} void {runtime}() {{}} int main() {{}}");
+            let program = Program::build("a.c", &source, "gcc");
+            let speller = if runtime == "unrelated" { "echo" } else { "c++filt -s gnat" };
+            let expected = program.shell(&format!("{speller} {symbol}"));
+            assert_eq!(program.functions(program.address(symbol)), [expected.trim()]);
+        }
+    }
+}
+
 #[test]
 fn cpp_is_demangled_and_keeps_its_symbol() {
     let source = "namespace geo { template <class T> T area(T x) { return x; } }

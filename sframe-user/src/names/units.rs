@@ -15,7 +15,7 @@ use super::reader::Reader;
 use crate::sys::memory::{self, Purpose, Reservation};
 
 // About how many times its size each part takes once addr2line has parsed it.
-const ENTRIES_GROWTH: u64 = 2;
+pub const ENTRIES_GROWTH: u64 = 2;
 const LINES_GROWTH: u64 = 6;
 const UNIT_BYTES: u64 = 16 << 10;
 const MAX_RANGES: usize = 1 << 23;

@@ -54,8 +54,7 @@ impl Program {
         let (own, debug) =
             (Sections::of(binary.file()), debug_file.and_then(|it| Sections::of(&it.file)));
         let mini = own.as_ref().and_then(mini_debug_info::unpack).and_then(|it| Sections::of(&it));
-        let mut stub_ranges = own.as_ref().map(plt::ranges).unwrap_or_default();
-        stub_ranges.extend(own.as_ref().and_then(|own| Some(own.addresses(own.named(".iplt")?))));
+        let stub_ranges = own.as_ref().map(plt::ranges).unwrap_or_default();
         Ok(Self {
             symbols: Symbols::read(&binary, own.iter().chain(&debug).chain(&mini)),
             file: Arc::new(binary.file().open()?),
@@ -110,7 +109,7 @@ impl Program {
     pub fn stub_at(&self, address: u64) -> Option<Cow<'_, str>> {
         self.stub_ranges.iter().find(|range| range.contains(&address))?;
         Some(String::from_utf8_lossy(
-            self.stubs.as_ref().and_then(|it| it.target(address)).unwrap_or_default(),
+            self.stubs.as_ref().and_then(|it| it.target(address, |_| None)).unwrap_or_default(),
         ))
     }
 

@@ -12,7 +12,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{Root, locate};
+use super::{Root, locate, split::Split};
 use crate::{
     sampler::kernel::events::Mapped,
     sys::{file::Kept, patience::Subject},
@@ -29,6 +29,7 @@ pub struct DebugFiles {
     pub candidates: Vec<DebugFile>,
     /// What dwz moved out of the binary's own DWARF.
     pub supplement: Option<DebugFile>,
+    pub split: Option<Arc<Split>>,
 }
 
 pub struct DebugFile {
@@ -37,6 +38,7 @@ pub struct DebugFile {
     pub supplement: Option<Box<DebugFile>>,
     /// What a debug link demands. Checking it reads the whole file, so that waits for a sample.
     checksum: Option<u32>,
+    is_split: bool,
 }
 
 impl DebugFiles {
@@ -45,7 +47,7 @@ impl DebugFiles {
         let folder = mapped.file.path.parent()?;
         let mirror = Path::new(SYSTEM_FOLDER).join(folder.strip_prefix("/").unwrap_or(folder));
         let link = debug_link(binary);
-        let mut found = Self { candidates: Vec::new(), supplement: None };
+        let mut found = Self { candidates: Vec::new(), supplement: None, split: None };
         let mut searched = Vec::new();
         for (viewer, root) in locate::roots(viewers) {
             let identity = root.identity();
@@ -69,8 +71,15 @@ impl DebugFiles {
             if is_home && found.supplement.is_none() {
                 found.supplement = supplement(binary, &root, folder);
             }
+            if is_home
+                && found.split.is_none()
+                && (found.candidates.iter().any(|it| it.is_split) || Split::is_wanted_by(binary))
+            {
+                found.split = Some(Arc::new(Split::under(&root, viewer, mapped)));
+            }
         }
-        (!found.candidates.is_empty() || found.supplement.is_some()).then_some(found)
+        let is_found = found.files().next().is_some() || found.split.is_some();
+        is_found.then_some(found)
     }
 
     /// Equal for searches that found the same files, as long as those are kept.
@@ -120,10 +129,11 @@ impl DebugFile {
 
     fn read(file: File, build_id: Option<&[u8]>) -> Option<(Self, Binary)> {
         let binary = Binary::open(file).ok()?;
-        let file = Arc::clone(binary.file());
+        let (file, is_split) = (Arc::clone(binary.file()), Split::is_wanted_by(&binary));
+        let own_id = binary.build_id().or_else(|| Some(standard_link(&binary, true)?.1));
+        let is_it = build_id.is_none() || own_id == build_id;
         file.release_pages();
-        (build_id.is_none() || binary.build_id() == build_id)
-            .then_some((Self { file, supplement: None, checksum: None }, binary))
+        is_it.then_some((Self { file, supplement: None, checksum: None, is_split }, binary))
     }
 }
 
@@ -147,13 +157,27 @@ fn debug_link(binary: &Binary) -> Option<(&OsStr, u32)> {
 
 /// A path and a build id.
 fn supplement_link(binary: &Binary) -> Option<(&Path, &[u8])> {
-    link(binary, ".gnu_debugaltlink")
+    link(binary, ".gnu_debugaltlink").or_else(|| standard_link(binary, false))
+}
+
+/// The same in DWARF 5's form. A supplement has it too, for its id.
+fn standard_link(binary: &Binary, is_supplement: bool) -> Option<(&Path, &[u8])> {
+    let [_, _, kind, rest @ ..] = link_section(binary, ".debug_sup")? else { return None };
+    let (path, [_length, id @ ..]) = split_at_path(rest)? else { return None };
+    ((*kind != 0) == is_supplement).then_some((path, id))
 }
 
 /// The path that a section starts with, and the bytes after it.
 fn link<'a>(binary: &'a Binary, section: &str) -> Option<(&'a Path, &'a [u8])> {
-    let bytes = binary.data(binary.sections(section).first()?.extent);
-    let bytes = Some(bytes).filter(|bytes| bytes.len() <= libc::PATH_MAX as usize)?;
+    split_at_path(link_section(binary, section)?)
+}
+
+fn link_section<'a>(binary: &'a Binary, name: &str) -> Option<&'a [u8]> {
+    let bytes = binary.data(binary.sections(name).first()?.extent);
+    Some(bytes).filter(|bytes| bytes.len() <= libc::PATH_MAX as usize)
+}
+
+fn split_at_path(bytes: &[u8]) -> Option<(&Path, &[u8])> {
     let path = CStr::from_bytes_until_nul(bytes).ok()?.to_bytes();
     Some((Path::new(OsStr::from_bytes(path)), &bytes[path.len() + 1..]))
 }

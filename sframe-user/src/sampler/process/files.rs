@@ -183,6 +183,10 @@ impl Files {
     }
 
     fn share_debug_files(&mut self, image: &Image, found: DebugFiles) -> Arc<DebugFiles> {
+        // Which files those are is not known yet.
+        if found.split.is_some() {
+            return Arc::new(found);
+        }
         let known = self.debug_files.entry((image.table, found.identity())).or_default();
         let shared =
             known.upgrade().filter(|it| it.are_untouched()).unwrap_or_else(|| found.into());

@@ -15,6 +15,7 @@ mod procfs;
 mod rescue;
 mod root;
 mod space;
+mod split;
 mod tracker;
 
 pub use attached::Attached;
@@ -34,4 +35,5 @@ pub use procfs::{
 pub use procfs::{executable_mappings, own_vdso};
 pub use root::Root;
 pub use space::{Mapping, Space};
+pub use split::Split;
 pub use tracker::Tracker;

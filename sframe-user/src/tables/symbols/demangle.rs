@@ -1,8 +1,8 @@
-//! Rust's and C++'s symbols, as their programmers wrote them.
+//! Symbols, as their programmers wrote them.
 
 use std::fmt::{self, Write};
 
-use super::itanium;
+use super::{dlang, itanium};
 
 /// Back-references let a short symbol stand for gigabytes of text.
 const MAX_BYTES: usize = 16 << 10;
@@ -12,6 +12,8 @@ pub fn demangle(symbol: &str) -> String {
     // Rust comes first, because its older scheme is also valid C++.
     rust(symbol)
         .or_else(|| itanium::demangle(symbol, MAX_BYTES))
+        .or_else(|| dlang::demangle(symbol, MAX_BYTES))
+        .or_else(|| ocaml(symbol))
         .unwrap_or_else(|| symbol.to_owned())
 }
 
@@ -21,6 +23,21 @@ fn rust(symbol: &str) -> Option<String> {
     let mut text = Bounded::default();
     write!(text, "{parsed:#}").ok()?;
     Some(text.0)
+}
+
+/// The number at the end stays, since it alone tells closures and local functions apart.
+fn ocaml(symbol: &str) -> Option<String> {
+    let path = symbol.strip_prefix("caml").filter(|it| it.len() <= MAX_BYTES)?;
+    let is_path = path.starts_with(|it: char| it.is_ascii_uppercase());
+    (is_path && (path.contains("__") || path.contains('.'))).then_some(())?;
+    let path = path.replace("__", ".");
+    let mut pieces = path.split('$');
+    let first = pieces.next()?.to_owned();
+    pieces.try_fold(first, |text, piece| {
+        let (code, rest) = piece.split_at_checked(2)?;
+        let escaped = u8::from_str_radix(code, 16).ok().filter(u8::is_ascii_graphic)?;
+        Some(format!("{text}{}{rest}", char::from(escaped)))
+    })
 }
 
 #[derive(Default)]

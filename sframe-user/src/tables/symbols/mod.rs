@@ -1,6 +1,8 @@
 //! The names that a file gives its own functions: symbol tables, stubs, and their demangling.
 
+pub mod ada;
 mod demangle;
+mod dlang;
 mod dynamic;
 mod exports;
 mod functions;

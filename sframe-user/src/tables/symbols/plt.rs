@@ -12,7 +12,11 @@ use object::{
 use super::sections::{Header, Sections, string_at};
 use crate::tables::elf::entries;
 
-const SECTIONS: [&str; 3] = [".plt", ".plt.sec", ".plt.got"];
+const SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
+const ENDBR64: &[u8] = b"\xf3\x0f\x1e\xfa";
+const BTI_C: &[u8] = b"\x5f\x24\x03\xd5";
+/// Of a stub that has no neighbour to tell.
+const USUAL_BYTES: u64 = 16;
 
 /// Where the stubs are, which is cheaper to learn than their names.
 pub fn ranges(sections: &Sections) -> Vec<Range<u64>> {
@@ -21,64 +25,116 @@ pub fn ranges(sections: &Sections) -> Vec<Range<u64>> {
 
 /// Stubs and the symbols that they lead to.
 pub struct Stubs {
-    stubs: Vec<(Range<u64>, u32)>,
+    /// Ascending.
+    stubs: Vec<(Range<u64>, Target)>,
     strings: Vec<u8>,
+}
+
+#[derive(Clone, Copy)]
+enum Target {
+    Named(u32),
+    /// The function at this address chooses it.
+    Chosen(u64),
+}
+
+/// How a stub refers to its relocation.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Reference {
+    Slot(u64),
+    /// The half of a stub that asks the dynamic linker.
+    Index(usize),
 }
 
 impl Stubs {
     /// Decodes each stub for the slot that it jumps through: linkers differ in the stubs' order.
     pub fn read(sections: &Sections) -> Option<Self> {
         let endian = sections.endian;
-        let mut by_slot = HashMap::default();
-        for header in SECTIONS.iter().filter_map(|name| sections.named(name)) {
-            by_slot.extend(decode(sections, header).unwrap_or_default());
-        }
-        let header = sections.of_type(elf::SHT_DYNSYM)?;
-        let symbols = sections.read(header)?;
+        let found = SECTIONS.iter().filter_map(|name| decode(sections, sections.named(name)?));
+        let found: Vec<_> = found.collect();
+        let mut targets: HashMap<_, _> =
+            found.iter().flatten().map(|(_, it)| (*it, None)).collect();
+        // A static program has none.
+        let header = sections.of_type(elf::SHT_DYNSYM);
+        let symbols = header.and_then(|it| sections.read(it)).unwrap_or_default();
         let symbols = entries::<Sym64<Endianness>>(&symbols);
-        let mut stubs = Vec::new();
-        for name in [".rela.plt", ".rela.dyn"] {
+        for name in [".rela.plt", ".rela.dyn", ".rela.iplt"] {
             let table = sections.named(name).and_then(|header| sections.read(header));
             let relocations = entries::<Rela64<Endianness>>(table.as_deref().unwrap_or_default());
-            stubs.extend(relocations.iter().filter_map(|relocation| {
-                let stub = by_slot.remove(&relocation.r_offset(endian))?;
-                Some((stub, symbols.get(relocation.r_sym(endian, false) as usize)?.st_name(endian)))
-            }));
+            for (index, relocation) in relocations.iter().enumerate() {
+                let target = match relocation.r_sym(endian, false) as usize {
+                    0 => Target::Chosen(relocation.r_addend(endian) as u64),
+                    at => Target::Named(symbols.get(at).map_or(0, |it| it.st_name(endian))),
+                };
+                let by_index = (name == ".rela.plt").then_some(Reference::Index(index));
+                for reference in
+                    by_index.into_iter().chain([Reference::Slot(relocation.r_offset(endian))])
+                {
+                    targets.entry(reference).and_modify(|it| *it = Some(target));
+                }
+            }
         }
-        Some(Self { stubs, strings: sections.read(sections.get(header.sh_link(endian))?)? })
+        let mut stubs = Vec::new();
+        for section in found {
+            let known = |(start, reference)| Some((start, targets[&reference]?));
+            let starts: Vec<(u64, _)> = section.into_iter().filter_map(known).collect();
+            // Those of one section have one size.
+            let bytes = starts.windows(2).map(|it| it[1].0 - it[0].0).min().unwrap_or(USUAL_BYTES);
+            stubs.extend(starts.into_iter().map(|(at, it)| (at..at.saturating_add(bytes), it)));
+        }
+        stubs.sort_unstable_by_key(|(stub, _)| stub.start);
+        let strings = header.and_then(|it| sections.read(sections.get(it.sh_link(endian))?));
+        Some(Self { stubs, strings: strings.unwrap_or_default() })
     }
 
-    pub fn target(&self, address: u64) -> Option<&[u8]> {
-        let (_, name) = self.stubs.iter().find(|(stub, _)| stub.contains(&address))?;
-        Some(string_at(&self.strings, *name)).filter(|name| !name.is_empty())
+    /// `chosen_by` names the function for which the code at an address chooses a variant.
+    pub fn target<'a>(
+        &'a self,
+        address: u64,
+        chosen_by: impl Fn(u64) -> Option<&'a [u8]>,
+    ) -> Option<&'a [u8]> {
+        let before = &self.stubs[..self.stubs.partition_point(|(stub, _)| stub.start <= address)];
+        match before.last().filter(|(stub, _)| stub.contains(&address))?.1 {
+            Target::Named(name) => Some(string_at(&self.strings, name)).filter(|it| !it.is_empty()),
+            Target::Chosen(chooser) => chosen_by(chooser),
+        }
     }
 }
 
-/// Each stub's slot and addresses.
-fn decode(sections: &Sections, header: &Header) -> Option<Vec<(u64, Range<u64>)>> {
-    type Decoder = fn(&[u8], u64) -> Option<u64>;
-    let (step, length, slot): (usize, u64, Decoder) = match sections.machine {
-        elf::EM_X86_64 if header.sh_entsize(sections.endian) == 8 => (8, 8, x86_64_slot),
-        elf::EM_X86_64 => (16, 16, x86_64_slot),
-        // Branch protection pads the stubs, so try every instruction.
-        elf::EM_AARCH64 => (4, 16, aarch64_slot),
-        _ => return None,
+/// Wherever a stub may start, what it refers to.
+fn decode(sections: &Sections, header: &Header) -> Option<Vec<(u64, Reference)>> {
+    let (code, first) = (sections.read(header)?, header.sh_addr(sections.endian));
+    first.checked_add(code.len() as u64)?;
+    let on_x86_64 = |offset: usize| {
+        let start = first + offset as u64;
+        Some((start, x86_64_reference(&code[offset..], start)?))
     };
-    let code = sections.read(header)?;
-    let stubs = (0..code.len()).step_by(step).filter_map(|offset| {
-        let start = header.sh_addr(sections.endian).checked_add(offset as u64)?;
-        Some((slot(&code[offset..], start)?, start..start.checked_add(length)?))
-    });
-    Some(stubs.collect())
+    let on_aarch64 = |offset: usize| {
+        let start = first + offset as u64;
+        let landing = if code[..offset].ends_with(BTI_C) { BTI_C.len() as u64 } else { 0 };
+        Some((start - landing, Reference::Slot(aarch64_slot(&code[offset..], start)?)))
+    };
+    match sections.machine {
+        elf::EM_X86_64 => Some((0..code.len()).step_by(8).filter_map(on_x86_64).collect()),
+        elf::EM_AARCH64 => Some((0..code.len()).step_by(4).filter_map(on_aarch64).collect()),
+        _ => None,
+    }
 }
 
-/// `[endbr64] [bnd] jmp *slot(%rip)`
-fn x86_64_slot(code: &[u8], address: u64) -> Option<u64> {
-    let jump = code.strip_prefix(b"\xf3\x0f\x1e\xfa").unwrap_or(code);
-    let jump = jump.strip_prefix(b"\xf2").unwrap_or(jump);
-    let (distance, rest) = jump.strip_prefix(b"\xff\x25")?.split_first_chunk()?;
-    let next = address.checked_add((code.len() - rest.len()) as u64)?;
-    next.checked_add_signed(i32::from_le_bytes(*distance).into())
+/// After any `endbr64`, one of:
+/// - `[mov $index, %r11d] [bnd] jmp *slot(%rip)`
+/// - `mov slot(%rip), %r11`, for a retpoline
+/// - `push $index; [bnd] jmp`
+fn x86_64_reference(code: &[u8], address: u64) -> Option<Reference> {
+    let jump = match *code.strip_prefix(ENDBR64).unwrap_or(code) {
+        [0x68, a, b, c, d, 0xe9, ..] | [0x68, a, b, c, d, 0xf2, 0xe9, ..] => {
+            return Some(Reference::Index(u32::from_le_bytes([a, b, c, d]) as usize));
+        }
+        [0x41, 0xbb, _, _, _, _, ref jump @ ..] | [0xf2, ref jump @ ..] | ref jump => jump,
+    };
+    let operand = jump.strip_prefix(b"\xff\x25").or_else(|| jump.strip_prefix(b"\x4c\x8b\x1d"));
+    let (distance, rest) = operand?.split_first_chunk()?;
+    let next = address + (code.len() - rest.len()) as u64;
+    next.checked_add_signed(i32::from_le_bytes(*distance).into()).map(Reference::Slot)
 }
 
 /// `adrp x16, slot; ldr x17, [x16, :lo12:slot]`
@@ -96,13 +152,13 @@ fn aarch64_slot(code: &[u8], address: u64) -> Option<u64> {
 pub fn sole_jump(code: &[u8], address: u64) -> Option<u64> {
     let end = address.checked_add(code.len() as u64)?;
     if cfg!(target_arch = "x86_64") {
-        match *code.strip_prefix(b"\xf3\x0f\x1e\xfa").unwrap_or(code) {
+        match *code.strip_prefix(ENDBR64).unwrap_or(code) {
             [0xe9, a, b, c, d] => end.checked_add_signed(i32::from_le_bytes([a, b, c, d]).into()),
             [0xeb, distance] => end.checked_add_signed((distance as i8).into()),
             _ => None,
         }
     } else {
-        let jump = code.strip_prefix(b"\x5f\x24\x03\xd5").unwrap_or(code);
+        let jump = code.strip_prefix(BTI_C).unwrap_or(code);
         let jump = Some(i32::from_le_bytes(jump.try_into().ok()?)).filter(|it| it >> 26 == 5)?;
         (end - 4).checked_add_signed((jump << 6 >> 4).into())
     }

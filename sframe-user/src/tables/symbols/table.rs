@@ -230,6 +230,18 @@ impl Symbols {
         })
     }
 
+    /// Whether any symbol has this in its name, be it only a wanted one.
+    pub fn mention(&self, part: &[u8]) -> bool {
+        self.string_tables.iter().any(|table| memchr::memmem::find(table, part).is_some())
+    }
+
+    /// The function for which the code at `address` chooses a variant.
+    pub fn chosen_by(&self, address: u64) -> Option<&[u8]> {
+        let from = &self.sized[self.sized.partition_point(|symbol| symbol.start < address)..];
+        let aliases = from.iter().take(MAX_CANDIDATES).take_while(|it| it.start == address);
+        self.best_known(aliases.filter(|symbol| symbol.indirect))
+    }
+
     pub fn is_indirect(&self, address: u64) -> bool {
         let from = &self.sized[self.sized.partition_point(|symbol| symbol.start < address)..];
         from.iter().take_while(|symbol| symbol.start == address).any(|symbol| symbol.indirect)
