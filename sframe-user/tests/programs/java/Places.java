@@ -39,7 +39,9 @@ public class Places {
     static void 日本語() throws Exception { sleep(FOREVER); }
 
     /** The last turn sleeps for long, with no branch that the compiler could leave out. */
-    static long lastly(int turn) { return (turn / HOT) * FOREVER; }
+    static long lastly(int turn) { LAST_TURNS.addAndGet(turn / HOT); return (turn / HOT) * FOREVER; }
+
+    static final java.util.concurrent.atomic.AtomicInteger LAST_TURNS = new java.util.concurrent.atomic.AtomicInteger();
 
     static void run(Work work) {
         try { work.run(); } catch (Exception e) { throw new RuntimeException(e); }
@@ -63,7 +65,8 @@ public class Places {
         start("jni-compiled", () -> { for (int turn = 0; ; turn++) throughC(lastly(turn)); });
         start("initialiser", () -> Initialised.touch());
         start("deep", () -> deep(500));
-        // A thread that is still making its turns takes time between two looks.
+        while (LAST_TURNS.get() < 3) Thread.sleep(20);
+        // A thread that is still falling asleep takes time between two looks.
         java.lang.management.ThreadMXBean clock = java.lang.management.ManagementFactory.getThreadMXBean();
         for (Thread thread : THREADS) {
             long before;

@@ -36,16 +36,12 @@ fn musl_signal_handlers() {
 #[test]
 fn ada_follows_callers_and_not_lexical_parents() {
     let profile = build_and_record(&["gnatmake", "-q", "-fno-inline"], "nested.adb", &[]);
-    let callers = ["main", "_ada_nested", "nested__outer", "nested__outer__sibling"];
-    // gcc numbers nested functions, after a dot.
-    let plain = |name: &String| name.split('.').next().unwrap().to_owned();
     profile.assert_all(
         "called by Sibling",
-        |stack| stack.user.last().is_some_and(|leaf| plain(leaf) == "nested__outer__inner"),
+        |stack| stack.user.last().is_some_and(|leaf| leaf == "nested.outer.inner"),
         |stack| {
-            stack.stop.is_none()
-                && stack.matches(&format!("{MAIN};?;?;?;?"))
-                && stack.user[3..7].iter().map(plain).eq(callers)
+            let calls = "nested;nested.outer;nested.outer.sibling;nested.outer.inner";
+            stack.stop.is_none() && stack.matches(&format!("{MAIN};{calls}"))
         },
     );
 }
