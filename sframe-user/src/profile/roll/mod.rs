@@ -1,5 +1,5 @@
 //! Adds up a store's files in pprof's own terms, which is several times quicker and smaller than a
-//! [`Profile`](super::Profile). The sum is a pprof file too, which also tells its values by steps of time.
+//! [`Profile`]. The sum is a pprof file too, which also tells its values by steps of time.
 
 mod fields;
 mod step;
@@ -16,7 +16,10 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use prost::Message as _;
 
-use super::output::pprof::{proto, wire::tag};
+use super::{
+    Profile, input,
+    output::pprof::{proto, wire::tag},
+};
 use fields::{STEP_TAG, append, refill};
 use step::Step;
 use tables::{Tables, Translator, intern};
@@ -228,6 +231,14 @@ impl Roll {
         let step = Step::new(heading, &places, &self.recent, width);
         append(&mut self.steps, STEP_TAG, &step.encode_to_vec());
         places.iter().for_each(|at| self.recent[*at as usize * width..][..width].fill(0));
+    }
+
+    pub fn into_profile(self) -> Result<(Profile, Steps)> {
+        let (samples, bytes) = (self.samples.len(), self.encode());
+        let (profile, file) = (input::decode_pprof(&bytes)?, Fields::of(&bytes)?);
+        ensure!(profile.samples.len() == samples, "some of its samples are repeated");
+        let steps = Steps::new(&file, &headings(&file)?, &profile);
+        Ok((profile, steps))
     }
 
     /// The file, not compressed. No two of its samples have the same stack and labels.

@@ -1,12 +1,14 @@
-//! A roll as a profile, and the times of that profile's values.
+//! The times of the values of a roll's profile.
 
 use std::{ops::Range, sync::Arc, time::SystemTime};
 
-use anyhow::{Result, ensure};
 use prost::Message as _;
 
-use super::{Fields, Roll, step::Step};
-use crate::profile::{Profile, Sample, ValueType, input};
+use super::{
+    fields::Fields,
+    step::{Heading, Step},
+};
+use crate::profile::{Profile, Sample, ValueType};
 
 /// Its profile may lose samples and sample types meanwhile, but the rest must keep their order.
 pub struct Steps {
@@ -17,23 +19,16 @@ pub struct Steps {
     stacks: Vec<Arc<[u32]>>,
 }
 
-impl Roll {
-    pub fn into_profile(self) -> Result<(Profile, Steps)> {
-        let (samples, bytes) = (self.samples.len(), self.encode());
-        let (profile, file) = (input::decode_pprof(&bytes)?, Fields::of(&bytes)?);
-        ensure!(profile.samples.len() == samples, "some of its samples are repeated");
-        let steps = super::headings(&file)?
-            .into_iter()
-            .zip(&file.steps)
-            .map(|(it, bytes)| (Box::from(*bytes), it.times()));
+impl Steps {
+    /// The profile and the headings are those of `file`.
+    pub(super) fn new(file: &Fields, headings: &[Heading], profile: &Profile) -> Self {
+        let steps =
+            headings.iter().zip(&file.steps).map(|(it, bytes)| (Box::from(*bytes), it.times()));
         let stacks = profile.samples.iter().filter(|_| !file.steps.is_empty());
         let stacks = stacks.map(|it| Arc::clone(&it.locations)).collect();
-        let steps = Steps { steps: steps.collect(), types: profile.sample_types.clone(), stacks };
-        Ok((profile, steps))
+        Self { steps: steps.collect(), types: profile.sample_types.clone(), stacks }
     }
-}
 
-impl Steps {
     pub fn times(&self) -> impl Iterator<Item = Range<SystemTime>> {
         self.steps.iter().map(|(_, times)| times.clone())
     }
