@@ -1,7 +1,7 @@
 //! Reads V8's objects. Addresses here are without their tag.
 
 use foldhash::HashMap;
-use sframe_common::script::v8::{TYPE_OFFSET, object};
+use sframe_common::script::v8::{self, TYPE_OFFSET};
 
 use super::offsets::{ELEMENTS, LENGTH, Offsets, Types};
 use crate::runtimes::Bytes;
@@ -40,12 +40,14 @@ pub struct Heap<'a> {
     pub types: &'a Types,
     /// By map, for V8's own objects. Their maps never move.
     pub kinds: &'a mut HashMap<u64, u16>,
+    /// Set once a read has met an object that a collection is moving, or has just moved.
+    pub is_disturbed: bool,
 }
 
 impl Heap<'_> {
     /// The object that a field points at, strongly or weakly.
     pub fn field(&mut self, owner: u64, offset: u64) -> Option<u64> {
-        object(self.memory.word(owner.wrapping_add(offset))? & !2)
+        v8::object(self.memory.word(owner.wrapping_add(offset))? & !2)
     }
 
     pub fn integer(&mut self, owner: u64, offset: u64) -> Option<i32> {
@@ -53,7 +55,10 @@ impl Heap<'_> {
     }
 
     pub fn kind(&mut self, object: u64) -> Option<u16> {
-        let map = self.field(object, 0)?;
+        let first = self.memory.word(object)?;
+        // What has moved has its new address, with no tag, in the place of its map.
+        self.is_disturbed |= v8::object(first.wrapping_add(1)).is_some();
+        let map = v8::object(first)?;
         if let Some(kind) = self.kinds.get(&map) {
             return Some(*kind);
         }
@@ -95,9 +100,10 @@ impl Heap<'_> {
     /// That of the string that a field points at, if it does.
     pub fn text(&mut self, owner: u64, offset: u64) -> Option<String> {
         let (string, mut units) = (self.field(owner, offset)?, Vec::new());
-        let length = self.length(string)?.min(MAX_TEXT_LENGTH);
-        self.each_unit(string, length, |unit| units.push(unit))?;
-        Some(String::from_utf16_lossy(&units))
+        let length = self.length(string).map(|it| it.min(MAX_TEXT_LENGTH));
+        let read = length.and_then(|it| self.each_unit(string, it, |unit| units.push(unit)));
+        self.is_disturbed |= self.field(owner, offset) != Some(string);
+        read.map(|()| String::from_utf16_lossy(&units))
     }
 
     /// Visits the first `length` UTF-16 units of a string.

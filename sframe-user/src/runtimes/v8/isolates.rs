@@ -62,7 +62,8 @@ impl Compiler for Isolates {
         check_guard(memory)?;
         // A forked child shares these, and its parent may hang while it holds them.
         let (headers, scripts, kinds) = &mut *self.learnt.try_lock()?;
-        let heap = &mut Heap { memory, offsets: &self.offsets, types: &self.types, kinds };
+        let (offsets, types) = (&self.offsets, &self.types);
+        let heap = &mut Heap { memory, offsets, types, kinds, is_disturbed: false };
         let found = (entry.address() & GENERATED != 0).then(|| headers.find(heap, pc.0)).flatten();
         let mut kind = PlaceKind::Script;
         let calls = match found.and_then(|code| code::compiled(heap, shared, code, is_leaf)) {

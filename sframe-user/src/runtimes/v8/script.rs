@@ -32,7 +32,9 @@ pub struct Scripts {
 }
 
 impl Scripts {
+    /// A place is kept for long, so it is not given with a part missing that a later look would find.
     pub fn place(&mut self, heap: &mut Heap, shared: u64, position: Position) -> Option<Place> {
+        heap.is_disturbed = false;
         heap.is(shared, heap.types.shared).then_some(())?;
         let function = name(heap, shared)?;
         let mut script = heap.field(shared, heap.offsets.shared_script.into())?;
@@ -45,7 +47,8 @@ impl Scripts {
             line = position.offset().and_then(|offset| self.line(heap, script, &file, offset));
         }
         let file = file.strip_prefix("file://").unwrap_or(&file).to_owned();
-        Some(Place { kind: PlaceKind::Script, function, file, line: line.unwrap_or(0) })
+        let place = Place { kind: PlaceKind::Script, function, file, line: line.unwrap_or(0) };
+        (!heap.is_disturbed).then_some(place)
     }
 
     fn line(&mut self, heap: &mut Heap, script: u64, file: &str, offset: u32) -> Option<u32> {
@@ -53,9 +56,9 @@ impl Scripts {
         let length = heap.length(source).filter(|it| *it <= MAX_SOURCE_LENGTH)?;
         let key = (heap.integer(script, SCRIPT_ID.into())?, file.to_owned(), length);
         if !self.starts.contains_key(&key) {
-            let starts = line_starts(heap, source, length)?;
-            // A collection may have moved it meanwhile.
-            (heap.field(script, SCRIPT_SOURCE)? == source).then_some(())?;
+            let starts = line_starts(heap, source, length);
+            heap.is_disturbed |= heap.field(script, SCRIPT_SOURCE) != Some(source);
+            let starts = starts.filter(|_| !heap.is_disturbed)?;
             if self.cost + starts.len() > MAX_LINES {
                 *self = Self::default();
             }
