@@ -232,19 +232,20 @@ impl Access {
         let Self { base, bytes, is_vector, is_load } = *self;
         let write_back = Effect::Copy { to: base, from: base, offset };
         let mut instruction = if indexing == 3 { plain().with(write_back) } else { plain() };
-        let mut offset = if indexing % 2 == 1 { 0 } else { offset };
-        for &register in registers {
+        let first = if indexing % 2 == 1 { 0 } else { offset };
+        let offsets = (first..).step_by(bytes.into());
+        let halves = || registers.iter().copied().zip(offsets.clone());
+        // The other half of a pair still needs the base, so that is loaded last.
+        let is_last = |(register, _): &(Register, i32)| is_load && *register == base;
+        for (register, offset) in halves().filter(|it| !is_last(it)).chain(halves().filter(is_last))
+        {
             let whole = Some(register).filter(|_| !is_vector && bytes == 8);
             instruction = match whole.filter(|register| *register != SP_OR_ZERO) {
                 from if !is_load => instruction.with(Effect::Store { from, base, offset, bytes }),
-                // The other half of a pair still needs the base.
-                Some(to) if to != base || registers.len() == 1 => {
-                    instruction.with(Effect::Load { to, base, offset })
-                }
+                Some(to) => instruction.with(Effect::Load { to, base, offset }),
                 _ if is_vector => instruction,
                 _ => writing(instruction, register),
             };
-            offset += i32::from(bytes);
         }
         if indexing == 1 { instruction.with(write_back) } else { instruction }
     }

@@ -102,17 +102,37 @@ fn on_arm64_a_function_after_a_switch_is_not_one_of_its_cases() {
         0xa8c3_7bf3, // ldp x19, x30, [sp], #48
         0xd65f_03c0, // ret
     ];
+    let (flat, start) = bare_arm64(&CODE);
+    let depths: Vec<_> = (start..).step_by(4).take(CODE.len()).map(|pc| flat.depth(pc)).collect();
+    assert_eq!(depths, [0, 32, 32, 32, 0, 0, 48, 48, 48, 0]);
+}
+
+#[test]
+fn on_arm64_a_record_that_is_loaded_through_fp_restores_fp() {
+    const CODE: [u32; 6] = [
+        0xa9bf_7bfd, // stp x29, x30, [sp, #-16]!
+        0x9100_03fd, // mov x29, sp
+        0xd63f_0020, // blr x1
+        0xa940_7bbd, // ldp x29, x30, [x29]
+        0x9100_43ff, // add sp, sp, #16
+        0xd65f_03c0, // ret
+    ];
+    let (flat, start) = bare_arm64(&CODE);
+    let Action::Step(step) = flat.rule(start + 20).action else { panic!("no rule") };
+    assert_eq!((step.ra, step.fp), (Place::Register(30, 0), Place::Unchanged));
+}
+
+/// A file with no tables and no symbols, and the address of `code` in it.
+fn bare_arm64(code: &[u32]) -> (Flat, u64) {
     let binary = corpus::open("aarch64-2.46.1-exec-nofp");
     let bare = corpus::without(&binary, &[EH_FRAME[0], EH_FRAME[1], ".sframe", ".symtab", ".text"]);
     // Clear of the entry point.
     let offset = 0x400;
     let at = corpus::file_ranges(&binary, ".text")[0].start + offset;
-    let code = CODE.map(u32::to_le_bytes).concat();
+    let code: Vec<_> = code.iter().flat_map(|it| it.to_le_bytes()).collect();
     let flat =
         Flat::new(corpus::edited(&bare, |bytes| bytes[at..][..code.len()].copy_from_slice(&code)));
-    let start = binary.sections(".text")[0].extent.address + offset as u64;
-    let depths: Vec<_> = (start..).step_by(4).take(CODE.len()).map(|pc| flat.depth(pc)).collect();
-    assert_eq!(depths, [0, 32, 32, 32, 0, 0, 48, 48, 48, 0]);
+    (flat, binary.sections(".text")[0].extent.address + offset as u64)
 }
 
 #[test]
