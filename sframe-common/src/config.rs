@@ -28,6 +28,8 @@ pub struct Config {
     pub every: u32,
     /// Goes into the keys of script functions. 0 if no runtime is read.
     pub script_seed: u64,
+    /// Goes into the keys of outlines.
+    pub outline_seed: u64,
     /// A walk of a deep stack ends once its sample is so many nanoseconds old.
     pub walk_time: u64,
     /// If not 0, waits are chosen by chance, so that each CPU has about one in so many nanoseconds.
@@ -65,6 +67,9 @@ pub struct Offsets {
     pub task_thread_pointer: u32,
     /// 0 on a kernel without uprobes.
     pub task_utask: u32,
+    /// The start and the size of its stack for signals.
+    pub task_signal_stack: u32,
+    pub task_signal_stack_size: u32,
     pub mm_end_code: u32,
     pub mm_start_stack: u32,
     pub signal_live: u32,

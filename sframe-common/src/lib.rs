@@ -16,6 +16,7 @@ pub mod go;
 pub mod lottery;
 pub mod mappings;
 mod opaque;
+pub mod outline;
 pub mod packed;
 pub mod page;
 pub mod probe;

@@ -78,6 +78,8 @@ pub mod place {
     pub const CFA: u8 = 3;
     pub const AT_REGISTER: u8 = 4;
     pub const REGISTER: u8 = 5;
+    /// For rbx, marks a CFA that takes two loads. Its offset is then the second one's.
+    pub const SECOND_LOAD: u8 = CFA;
     /// Go keeps nothing in rbx, so its place marks the two actions that only Go has.
     pub const CALLBACK: u8 = 6;
     pub const CALL_INTO_C: u8 = 7;
@@ -122,6 +124,12 @@ impl PackedRule {
         self.bx.register()
     }
 
+    /// Whether it is a step by FP through code that may not have linked its frame.
+    #[inline(always)]
+    pub const fn is_guess(&self) -> bool {
+        self.cfa.kind() == action::FRAME_POINTER && self.source_code() != Source::Runtime as u8
+    }
+
     /// What does not fit becomes unknown, or a stop where the walk depends on it.
     #[inline]
     pub fn pack(rule: Rule) -> Self {
@@ -155,16 +163,18 @@ impl PackedRule {
     fn pack_step(step: Step, source: Source) -> Option<Self> {
         let (kind, register, cfa_offset, cfa_addend) = match step.cfa {
             Cfa::Register(register, offset) => (action::CFA_REGISTER, register, offset, 0),
-            Cfa::Loaded { register, offset, addend } => {
+            Cfa::Loaded { register, offset, addend }
+            | Cfa::LoadedTwice { register, offset, addend, .. } => {
                 (action::CFA_LOADED, register, offset, addend)
             }
             Cfa::Indexed { index, offset, addend } => (action::CFA_INDEXED, index, offset, addend),
         };
         let (ra, ra_offset) = pack_place(step.ra);
         let (fp, fp_offset) = pack_place(step.fp);
-        let (bx, bx_offset) = match step.bx {
-            Place::Unchanged => (place::UNCHANGED, 0),
-            Place::AtCfa(offset) => {
+        let (bx, bx_offset) = match (step.cfa, step.bx) {
+            (Cfa::LoadedTwice { second, .. }, _) => (place::SECOND_LOAD, second),
+            (_, Place::Unchanged) => (place::UNCHANGED, 0),
+            (_, Place::AtCfa(offset)) => {
                 i16::try_from(offset).map_or((place::UNKNOWN, 0), |offset| (place::AT_CFA, offset))
             }
             _ => (place::UNKNOWN, 0),
@@ -197,6 +207,10 @@ impl PackedRule {
         };
         let action = match self.cfa.kind() {
             action::CFA_REGISTER => kind_of_step(step(Cfa::Register(register, offset))),
+            action::CFA_LOADED if self.bx.kind() == place::SECOND_LOAD => {
+                let cfa = Cfa::LoadedTwice { register, offset, second: self.bx_offset, addend };
+                Action::Step(Step { bx: Place::Unknown, ..step(cfa) })
+            }
             action::CFA_LOADED => kind_of_step(step(Cfa::Loaded { register, offset, addend })),
             action::CFA_INDEXED => {
                 kind_of_step(step(Cfa::Indexed { index: register, offset, addend }))

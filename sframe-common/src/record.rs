@@ -93,7 +93,7 @@ pub struct Waiting {
 }
 
 /// What the task iterator tells of a thread. The header's value counts its context switches, and
-/// `copy_end` is its stack's top.
+/// `copied` says what is to be copied.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct ThreadState {
@@ -147,10 +147,9 @@ pub struct Handover {
     pub registers: Registers,
     /// The 8 bytes at the cursor's PC, or 0.
     pub code: u64,
-    /// The end of the copy. A chunk below it that is missing could not be read.
-    pub copy_end: u64,
-    /// The start and the end of the middle part that was left out of a tall stack, or zeros.
-    pub skipped: [u64; 2],
+    /// The starts and ends of the copy's two parts. A chunk in them that is missing could not be read.
+    /// The second is the top of a tall stack, or of the one that a signal has interrupted.
+    pub copied: [[u64; 2]; 2],
 }
 
 /// One piece of a stack. It can hold secrets: never log, store or export it.
@@ -190,7 +189,7 @@ pub const HINT_SLOTS: u32 = 4096;
 /// The shapes of frames that userspace has worked out are kept in so many slots, each under the
 /// rest of its site's key.
 pub const SHAPE_SLOTS: u32 = 1 << 14;
-pub const SHAPE_BITS: u64 = u16::MAX as u64;
+pub const SHAPE_BITS: u64 = u32::MAX as u64;
 
 #[inline(always)]
 pub const fn shape_slot(key: u64) -> u32 {

@@ -65,6 +65,8 @@ pub enum Cfa {
     Register(Register, i32),
     /// `*(register + offset) + addend`
     Loaded { register: Register, offset: i32, addend: i16 },
+    /// `*(*(register + offset) + second) + addend`. The step's rbx packs as `Unknown`.
+    LoadedTwice { register: Register, offset: i32, second: i16, addend: i16 },
     /// `*(SP + 8 * index + offset) + addend`
     Indexed { index: Register, offset: i32, addend: i16 },
 }
@@ -96,7 +98,7 @@ pub enum Source {
     FramePointer = 5,
     /// Worked out from the instructions or the ELF header.
     Code = 6,
-    /// From a JIT compiler's own records.
+    /// From a JIT compiler's own records, or from what is known of its code.
     Runtime = 7,
 }
 

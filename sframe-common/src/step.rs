@@ -114,6 +114,11 @@ impl Cursor {
         self.context != LOST
     }
 
+    #[inline(always)]
+    pub const fn has_exact_sp(&self) -> bool {
+        self.sp_is_inexact == 0
+    }
+
     /// The address whose rule applies. A call can be a function's last instruction, so a return
     /// address is looked up one byte earlier.
     #[inline(always)]
@@ -151,7 +156,7 @@ impl Cursor {
     ) -> (FrameWord, WalkState) {
         let (frame, sp, was_interrupted) = (self.frame(rule), self.sp, self.is_interrupted());
         let status = self.step(arch, rule, target);
-        if rule.cfa.kind() == action::FRAME_POINTER && status == WalkState::WALKING {
+        if rule.is_guess() && status == WalkState::WALKING {
             return (frame.guessed(self.sp.wrapping_sub(sp), was_interrupted), status);
         }
         (frame, status)
@@ -186,7 +191,7 @@ impl Cursor {
             | action::CFA_LOADED
             | action::CFA_INDEXED
             | action::AFTER_CLONE => self.step_by_rule(arch, rule, target),
-            action::FRAME_POINTER => self.step_by_frame_pointer(arch, target),
+            action::FRAME_POINTER => self.step_by_frame_pointer(arch, rule, target),
             action::SIGNAL => self.step_over_signal(arch, target),
             action::ROOT => return WalkState::COMPLETE,
             _ => return WalkState(rule.cfa_offset as u8),
@@ -258,12 +263,16 @@ impl Cursor {
                 _ => register,
             };
             let address = offset(base, rule.cfa_offset);
+            let mut load = |address| target.read(address).ok_or(Stop::StackUnreadable);
             let cfa = match rule.cfa.kind() {
                 action::CFA_REGISTER | action::AFTER_CLONE => address,
-                _ => offset(
-                    target.read(address).ok_or(Stop::StackUnreadable)?,
-                    rule.cfa_addend.into(),
-                ),
+                _ => {
+                    let mut loaded = load(address)?;
+                    if rule.bx.kind() == place::SECOND_LOAD {
+                        loaded = load(offset(loaded, rule.bx_offset.into()))?;
+                    }
+                    offset(loaded, rule.cfa_addend.into())
+                }
             };
             // Such a frame may lead to another stack, at any address. It only has to move.
             if cfa != self.sp {
@@ -326,9 +335,11 @@ impl Cursor {
     fn step_by_frame_pointer(
         &mut self,
         arch: &Arch,
+        rule: &PackedRule,
         target: &mut impl ThreadReader,
     ) -> Result<(), Stop> {
-        let code = if self.is_interrupted() { target.read(self.pc) } else { None };
+        let code =
+            if self.is_interrupted() && rule.is_guess() { target.read(self.pc) } else { None };
         let record = match code.map_or(FrameState::Linked, |code| arch.frame_state(code)) {
             FrameState::Linked => self.fp.get(target).map_err(|_| Stop::BadFramePointer)?,
             FrameState::Pushed => self.sp,

@@ -86,6 +86,8 @@ impl WalkState {
     pub const COMPLETE: Self = Self(0xff);
     /// The kernel lacks a mapping or a page of rows, so userspace finishes the walk.
     pub const HANDED_OVER: Self = Self(0xfe);
+    /// A return address is 0. That is how some fibers mark their root.
+    pub const AT_NULL: Self = Self(0xfd);
 
     #[inline(always)]
     pub const fn stopped(stop: Stop) -> Self {
@@ -93,6 +95,6 @@ impl WalkState {
     }
 
     pub fn stop(self) -> Option<Stop> {
-        Stop::from_code(self.0)
+        if self == Self::AT_NULL { Some(Stop::BadReturnAddress) } else { Stop::from_code(self.0) }
     }
 }

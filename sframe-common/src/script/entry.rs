@@ -21,6 +21,7 @@ pub struct Section {
 }
 
 /// A script frame, or an anchor: an address in the native frame that runs those since the last one.
+/// Or the class that owns the functions of the frames that follow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Entry {
@@ -51,8 +52,18 @@ impl Entry {
     }
 
     #[inline(always)]
+    pub const fn owner(address: u64) -> Self {
+        Self { guard: 1, ..Self::anchor(address) }
+    }
+
+    #[inline(always)]
+    pub const fn is_frame(self) -> bool {
+        self.tagged_address & ANCHOR == 0
+    }
+
+    #[inline(always)]
     pub const fn is_anchor(self) -> bool {
-        self.tagged_address & ANCHOR != 0
+        !self.is_frame() && self.guard == 0
     }
 
     #[inline(always)]

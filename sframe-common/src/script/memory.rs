@@ -2,9 +2,11 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::entry::mix;
 use crate::opaque;
 
 pub const BLOCK_BYTES: u64 = 256;
+const HASHED_BYTES: u64 = 128;
 
 pub trait Memory {
     /// Copies at most as many bytes as fit. False if any cannot be read. `N` is a power of two.
@@ -37,6 +39,26 @@ impl Block {
     #[inline(always)]
     pub fn read_word(&mut self, memory: &mut impl Memory, address: u64) -> Option<u64> {
         memory.load(address, 8, self).then_some(self.0[0])
+    }
+
+    /// Of a text's length and its end, where paths differ. Odd, or 0 if it cannot be read.
+    #[inline(always)]
+    pub fn hash_text(&mut self, memory: &mut impl Memory, text: Span) -> u64 {
+        let taken = text.bytes.min(HASHED_BYTES);
+        self.0[opaque(taken / 8) as usize % self.0.len()] = 0;
+        let start = text.address.wrapping_add(text.bytes - taken);
+        if taken != 0 && !memory.load(start, taken, self) {
+            return 0;
+        }
+        let (mut hash, mut offset) = (text.bytes, 0);
+        for _ in 0..HASHED_BYTES / 8 {
+            if offset >= taken {
+                break;
+            }
+            hash = mix(hash, self.word(opaque(offset) as u8));
+            offset = opaque(offset + 8);
+        }
+        hash | 1
     }
 }
 

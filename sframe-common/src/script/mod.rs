@@ -6,27 +6,31 @@
 mod entry;
 pub mod hotspot;
 mod memory;
+pub mod php;
 pub mod python;
 mod reading;
 mod recall;
+pub mod ruby;
 pub mod v8;
+mod wanted;
 
 pub use self::{
     entry::{Entry, MAX_ENTRIES, Section, mix},
     memory::{Block, Memory, Span},
     reading::{Description, Outcome, Reading, Subject, reader},
+    wanted::{MAX_SPANS, MAX_TEXT_BYTES},
 };
 use crate::stop::{Stop, WalkState};
 
 /// Bounds the time of one reading, whatever the memory holds.
-pub const MAX_STEPS: u32 = 16_384;
-/// A function is named from at most so many [`Span`]s.
-pub const MAX_SPANS: u32 = 32;
+pub const MAX_STEPS: u32 = 32_768;
 
 #[inline(always)]
 pub fn step(reading: &mut Reading, memory: &mut impl Memory) -> Outcome {
     match reading.subject.description.reader {
         reader::PYTHON => python::step(reading, memory),
+        reader::RUBY => ruby::step(reading, memory),
+        reader::PHP => php::step(reading, memory),
         _ => Outcome::End(WalkState::COMPLETE),
     }
 }
@@ -48,8 +52,8 @@ pub fn read_all(
     reading.section(end.unwrap_or(WalkState::stopped(Stop::BadScriptFrame)))
 }
 
-/// One of the spans from which a frame's function is named, if it can be found. An empty one ends
-/// the list.
+/// One of the spans from which a frame's function is named, if it can be found. They are asked
+/// for in order, right after the step that found the frame. An empty one ends the list.
 #[inline(always)]
 pub fn span(
     reading: &mut Reading,
@@ -59,6 +63,8 @@ pub fn span(
 ) -> Option<Span> {
     match reading.subject.description.reader {
         reader::PYTHON => python::span(reading, memory, identity, index),
+        reader::RUBY => ruby::span(reading, memory, identity, index),
+        reader::PHP => php::span(reading, memory, identity, index),
         _ => None,
     }
 }

@@ -6,8 +6,10 @@ use super::{
     entry::{Entry, MAX_ENTRIES, Section, mix},
     memory::{Block, Window},
     recall::Recall,
+    wanted::Wanted,
 };
 use crate::{
+    arch::{HOST, Registers},
     opaque,
     stop::{Stop, WalkState},
 };
@@ -18,11 +20,19 @@ pub mod reader {
     pub const PYTHON: u32 = 1;
     pub const HOTSPOT: u32 = 2;
     pub const V8: u32 = 3;
+    pub const RUBY: u32 = 4;
+    pub const PHP: u32 = 5;
+
+    /// Whether its interpreter has compiled code beside it, which shares the interpreter's frames.
+    #[inline(always)]
+    pub const fn is_hybrid(reader: u32) -> bool {
+        reader == RUBY || reader == PHP
+    }
 
     /// Whether its frames lie on the native stack, so that each entry goes with a frame of the walk.
     #[inline(always)]
     pub const fn is_jit(reader: u32) -> bool {
-        reader >= HOTSPOT
+        reader == HOTSPOT || reader == V8
     }
 }
 
@@ -48,6 +58,15 @@ pub struct Subject {
     pub thread_pointer: u64,
     /// Not 0 if `thread_pointer` may be outdated, and the process has no other thread.
     pub is_alone: u64,
+    /// Only if the reader [`is_hybrid`](reader::is_hybrid).
+    pub registers: Registers,
+}
+
+impl Subject {
+    #[inline(always)]
+    pub fn pc(&self) -> u64 {
+        self.registers[HOST.entry.word_of_pc() as usize]
+    }
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -64,6 +83,9 @@ pub struct Reading {
     pub cursor: [u64; 24],
     pub blocks: [Block; 2],
     pub window: Window,
+    /// The reader's own too.
+    pub spare: [u64; 128],
+    pub wanted: Wanted,
     pub memo: Memo,
     pub recall: Recall,
     /// A JIT compiler's reader's own. It is kept from one sample to the next.

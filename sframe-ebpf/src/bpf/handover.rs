@@ -31,7 +31,8 @@ const SHORT_STACK_CHUNKS: u64 = (32 << 10) / CHUNK;
 
 struct Copy<'a> {
     handover: &'a mut Handover,
-    top: u64,
+    /// Those that the parts should get.
+    ends: [u64; 2],
 }
 
 /// How far the stack's top is from `sp`, or [`MAX_HEIGHT`] if it is not a known stack.
@@ -42,6 +43,24 @@ pub fn stack_height(task: Task, sp: u64) -> u64 {
 }
 
 #[inline(always)]
+const fn chunk_end(address: u64) -> u64 {
+    (address | (CHUNK - 1)).wrapping_add(1)
+}
+
+/// Sets the parts of a whole copy. The first is too long if the stack's top is not known.
+#[inline(always)]
+pub fn plan(task: Task, handover: &mut Handover) {
+    let sp = handover.cursor.sp;
+    let (first, signal_stack) = (sp.wrapping_sub(RED_ZONE) & !(CHUNK - 1), task.signal_stack());
+    handover.copied = if signal_stack.contains(&sp) {
+        let top = chunk_end(task.own_stack_top());
+        [[first, chunk_end(signal_stack.end - 1)], [top.wrapping_sub(TOP_BYTES), top]]
+    } else {
+        [[first, chunk_end(sp.wrapping_add(stack_height(task, sp)))], [0, 0]]
+    };
+}
+
+#[inline(always)]
 pub fn send(task: Task, scratch: &mut Scratch) {
     let Scratch { window_start, window, handover, header, .. } = scratch;
     handover.kind = kind::HANDOVER.into();
@@ -49,18 +68,17 @@ pub fn send(task: Task, scratch: &mut Scratch) {
     handover.cursor.settle(&mut Stack { window_start, window, registers: &handover.registers });
     handover.code = read_word(handover.cursor.pc).unwrap_or(0);
 
-    let sp = handover.cursor.sp;
-    let height = stack_height(task, sp);
-    let top = sp.wrapping_add(height);
-    let (first, end) =
-        (sp.wrapping_sub(RED_ZONE) & !(CHUNK - 1), (top | (CHUNK - 1)).wrapping_add(1));
-    handover.copy_end = first;
-    handover.skipped = if height < MAX_HEIGHT && end.wrapping_sub(first) > MAX_COPY_BYTES {
-        [first.wrapping_add(MAX_COPY_BYTES - TOP_BYTES), end.wrapping_sub(TOP_BYTES)]
-    } else {
-        [0, 0]
-    };
-    repeat((MAX_COPY_BYTES / CHUNK) as u32, send_chunk, &mut Copy { handover, top });
+    plan(task, handover);
+    let [[first, mut end], [mut second, mut top]] = handover.copied;
+    let bytes = end.wrapping_sub(first);
+    if top == 0 && (MAX_COPY_BYTES + 1..MAX_HEIGHT).contains(&bytes) {
+        (second, top) = (end.wrapping_sub(TOP_BYTES), end);
+    }
+    if top != 0 {
+        end = first.wrapping_add(bytes.min(MAX_COPY_BYTES - TOP_BYTES));
+    }
+    handover.copied = [[first; 2], [second; 2]];
+    repeat((MAX_COPY_BYTES / CHUNK) as u32, send_chunk, &mut Copy { handover, ends: [end, top] });
 
     // Without this record, userspace ends the stack where we did.
     let _ = RECORDS.output::<Handover>(&*handover, BPF_RB_NO_WAKEUP.into());
@@ -68,12 +86,12 @@ pub fn send(task: Task, scratch: &mut Scratch) {
 }
 
 extern "C" fn send_chunk(index: u64, copy: &mut Copy) -> Flow {
-    let [gap_start, gap_end] = copy.handover.skipped;
-    let address =
-        if copy.handover.copy_end == gap_start { gap_end } else { copy.handover.copy_end };
+    let [[_, first], [_, second]] = copy.handover.copied;
+    let is_in_first = first < copy.ends[0];
+    let (address, end) = if is_in_first { (first, copy.ends[0]) } else { (second, copy.ends[1]) };
     // A few tall stacks must not use up the room that many short ones need.
     let budget = config!(copy_budget) >> u32::from(index >= SHORT_STACK_CHUNKS);
-    if address > copy.top || RECORDS.query(BPF_RB_AVAIL_DATA.into()) > budget {
+    if address >= end || RECORDS.query(BPF_RB_AVAIL_DATA.into()) > budget {
         return Flow::Break;
     }
     // A giant frame has pages that were never touched. They get no room in the ring buffer.
@@ -93,6 +111,8 @@ extern "C" fn send_chunk(index: u64, copy: &mut Copy) -> Flow {
             entry.submit(BPF_RB_NO_WAKEUP.into());
         }
     }
-    copy.handover.copy_end = address.wrapping_add(CHUNK);
+    let next = address.wrapping_add(CHUNK);
+    (copy.handover.copied[0][1], copy.handover.copied[1][1]) =
+        if is_in_first { (next, second) } else { (first, next) };
     Flow::Continue
 }

@@ -5,7 +5,7 @@ use sframe_common::{
     frame::FrameWord,
     opaque,
     packed::action,
-    record::{MAX_KERNEL_FRAMES, MAX_USER_FRAMES, SHAPE_BITS, sent_bucket, shape_slot},
+    record::{MAX_KERNEL_FRAMES, MAX_USER_FRAMES, sent_bucket},
     scratch::{FRAME_SLOTS, Scratch},
     script::{
         Entry,
@@ -19,8 +19,9 @@ use sframe_common::{
 use super::{
     depth::is_script_out_of_time,
     handover,
-    maps::{SENT, SHAPES, as_loaded},
+    maps::{SENT, as_loaded},
     memory::{Stack, UserMemory},
+    outlines,
     repeat::{Flow, repeat},
     script,
     task::Task,
@@ -52,9 +53,8 @@ pub fn look(scratch: &mut Scratch) -> Verdict {
         return verdict;
     }
     if verdict == Verdict::Shapeless || entry.address() & hotspot::INNERMOST != 0 {
-        match SHAPES.get(shape_slot(key)).map(as_loaded).filter(|it| (it ^ key) & !SHAPE_BITS == 0)
-        {
-            Some(slot) => hotspot::found(reading).rule = Shape(slot as u16).rule(),
+        match outlines::shape(key) {
+            Some(shape) => hotspot::found(reading).rule = Shape(shape as u16).rule(),
             None if verdict == Verdict::Shapeless => return verdict,
             None => {}
         }

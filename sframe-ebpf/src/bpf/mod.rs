@@ -12,6 +12,7 @@ mod handover;
 mod jit;
 mod maps;
 mod memory;
+mod outlines;
 mod probes;
 mod processes;
 mod repeat;

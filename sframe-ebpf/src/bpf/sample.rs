@@ -197,7 +197,9 @@ fn add_user_frames<const MANNER: u8>(
             go::send_labels(scratch, &process.go, sampled.task.thread_pointer());
         }
         if script::has_runtime(process) {
-            script::describe(sampled.task, process, &mut scratch.script.reading.subject);
+            let (registers, subject) =
+                (&scratch.handover.registers, &mut scratch.script.reading.subject);
+            script::describe(sampled.task, process, registers, subject);
             script::begin(scratch);
             jit::begin(scratch);
         }

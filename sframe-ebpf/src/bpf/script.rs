@@ -8,7 +8,7 @@ use aya_ebpf::{
 };
 use sframe_common::{
     NoResult,
-    arch::{HOST, Machine},
+    arch::{HOST, Machine, Registers},
     mappings::Process,
     opaque,
     record::{
@@ -41,13 +41,16 @@ pub fn has_runtime(process: &Process) -> bool {
 }
 
 #[inline(always)]
-pub fn describe(task: Task, process: &Process, subject: &mut Subject) {
+pub fn describe(task: Task, process: &Process, registers: &Registers, subject: &mut Subject) {
     subject.description = process.runtime;
     // The map reuses a replaced element at once, perhaps for another process.
     if as_loaded(&process.runtime.table) != as_loaded(&subject.description.table) {
         subject.description.reader = reader::NONE;
     }
     subject.thread_pointer = task.thread_pointer();
+    if reader::is_hybrid(subject.description.reader) {
+        subject.registers = *registers;
+    }
     // There a program sets its own thread pointer, and the kernel learns it at the next switch.
     subject.is_alone = (HOST.machine == Machine::Aarch64 && task.live_threads() == Some(1)).into();
 }
@@ -134,7 +137,7 @@ extern "C" fn take_step(_index: u64, scratch: &mut &mut Scratch) -> Flow {
 /// A function counts as sent only once all of it is in the ring buffer.
 #[inline(always)]
 fn announce(scratch: &mut &mut Scratch, entry: Entry) {
-    if entry.is_anchor() {
+    if !entry.is_frame() {
         return;
     }
     let key = entry.key(scratch.script.reading.process);

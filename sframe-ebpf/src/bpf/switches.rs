@@ -162,8 +162,7 @@ pub fn describe(task: Task, output: *mut c_void) {
         if task.has_user_context() {
             task.read_user_registers(&mut handover.registers);
             handover.cursor = Cursor::new(&HOST, &handover.registers);
-            handover.copy_end =
-                handover.cursor.sp.wrapping_add(handover::stack_height(task, handover.cursor.sp));
+            handover::plan(task, handover);
             let is_32_bit = HOST.runs_32_bit_code(&handover.registers);
             header.status = if is_32_bit {
                 WalkState::stopped(Stop::Compat32Bit)
@@ -179,7 +178,7 @@ pub fn describe(task: Task, output: *mut c_void) {
         let subject = &mut scratch.script.reading.subject;
         subject.description.reader = reader::NONE;
         if let Some(process) = sampled.process.filter(|it| script::has_runtime(it)) {
-            script::describe(task, process, subject);
+            script::describe(task, process, &scratch.handover.registers, subject);
         }
         // SAFETY: those fields of the state are laid out as a `ThreadState`, up to its last.
         unsafe {

@@ -213,6 +213,19 @@ impl<const TYPED: bool> Task<TYPED> {
         self.memory_field(config!(offsets.mm_start_stack))
     }
 
+    /// That of the stack that it began on.
+    #[inline(always)]
+    pub fn own_stack_top(self) -> u64 {
+        let is_main = self.kernel_tid() == self.0.field::<u32>(config!(offsets.task_tgid));
+        if is_main { self.main_stack_top() } else { self.thread_pointer() }
+    }
+
+    #[inline(always)]
+    pub fn signal_stack(self) -> core::ops::Range<u64> {
+        let start: u64 = self.0.field(config!(offsets.task_signal_stack));
+        start..start.wrapping_add(self.0.field(config!(offsets.task_signal_stack_size)))
+    }
+
     #[inline(always)]
     fn memory_field(self, offset: u32) -> u64 {
         self.0.follow(config!(offsets.task_mm)).map_or(0, |mm| mm.field(offset))

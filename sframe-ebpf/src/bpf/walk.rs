@@ -3,7 +3,7 @@
 use sframe_common::{
     NoResult,
     arch::HOST,
-    mappings::Process,
+    mappings::{FRAME_POINTER_TABLE, Process},
     opaque,
     packed::{PackedRule, action},
     record::MAX_USER_FRAMES,
@@ -20,6 +20,7 @@ use super::{
     depth, jit,
     maps::as_loaded,
     memory::Stack,
+    outlines,
     repeat::{Flow, repeat},
     rules,
 };
@@ -45,6 +46,18 @@ pub fn walk(scratch: &mut Scratch, process: &Process) {
         drop(NoResult);
     } else {
         repeat(MAX_USER_FRAMES as u32, visit_frames, walk);
+    }
+    conclude(walk.scratch);
+}
+
+#[inline(never)]
+fn conclude(scratch: &mut Scratch) {
+    let _verifier = NoResult;
+    outlines::hand_over_first_failure(scratch);
+    if scratch.header.status == WalkState::stopped(Stop::BadReturnAddress)
+        && scratch.handover.cursor.pc == 0
+    {
+        scratch.header.status = WalkState::AT_NULL;
     }
 }
 
@@ -73,9 +86,11 @@ extern "C" fn visit_frames(_index: u64, walk: &mut Walk) -> Flow {
             return Flow::Continue;
         }
     }
-    let has_rule = rules::find(scratch, address);
+    let mut has_rule = rules::find(scratch, address);
     if scratch.jit_reader == reader::V8 {
         jit::mend_v8_rule(scratch);
+    } else if scratch.found.mapping.table == FRAME_POINTER_TABLE && has_rule {
+        has_rule = outlines::choose_rule(scratch);
     }
     let (mut trail, found) = Trail::of(scratch);
     if !has_rule {

@@ -15,7 +15,7 @@ const CHOICES: [(&str, Frames, &str); 3] = [
 
 #[derive(Args)]
 pub struct FramesArgument {
-    /// Which frames a runtime such as Python, Java or Node shows
+    /// Which frames a runtime such as Python, Java, Node, Ruby or PHP shows
     #[arg(long, value_name = "KIND", default_value = "mixed", value_parser = frames())]
     pub frames: Frames,
 }

@@ -75,7 +75,7 @@ pub fn recorded() -> Profile {
     let program = Program::with_inlines();
     let file = program.module();
     let kernel = Module::new("[kernel]", Code::Kernel);
-    let generated = Module::new("[anon]", Code::Generated(Box::new(Generated::of([0; 2]))));
+    let generated = Module::new("[anon]", Code::Generated(Generated::of([0; 2], None).into()));
     let whole = [
         Frame { module: &kernel, address: 1 },
         Frame { module: &file, address: program.address("mark") },

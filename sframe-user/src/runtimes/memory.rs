@@ -1,6 +1,7 @@
 //! The memory from which functions are named.
 
-use sframe_common::script::Memory;
+use bytemuck::Zeroable as _;
+use sframe_common::script::{Block, MAX_TEXT_BYTES, Memory, Span};
 
 use crate::sys::foreign;
 
@@ -19,6 +20,17 @@ impl dyn Bytes + '_ {
 
     pub fn word(&mut self, address: u64) -> Option<u64> {
         self.number(address, 8)
+    }
+
+    /// So many bytes of an object's start, or none.
+    pub fn block(&mut self, address: u64, bytes: u64) -> Option<Block> {
+        let mut block = Block::zeroed();
+        let into = bytemuck::bytes_of_mut(&mut block).get_mut(..bytes as usize)?;
+        (self.read(address, into) == into.len()).then_some(block)
+    }
+
+    pub fn text(&mut self, span: Span) -> Option<String> {
+        Some(String::from_utf8_lossy(&self.bytes(span.address, span.bytes, MAX_TEXT_BYTES)?).into())
     }
 
     /// All of them or none. A length above `max_bytes` is taken for damage.

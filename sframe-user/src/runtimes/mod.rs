@@ -6,7 +6,9 @@ mod hotspot;
 mod jit;
 mod language;
 mod memory;
+mod php;
 pub mod python;
+mod ruby;
 mod runtime;
 mod v8;
 
@@ -16,15 +18,16 @@ pub use self::{
     jit::{Compiler, Jit, Place, PlaceKind},
     language::Language,
     memory::{Bytes, Live},
-    runtime::{Access, Function, Reader, Runtime},
+    runtime::{Access, Anchoring, Called, CompiledFrames, Function, Reader, Runtime},
 };
 use crate::tables::elf::Binary;
 
-pub const LANGUAGES: &[&Language] = &[&python::LANGUAGE, &hotspot::LANGUAGE, &v8::LANGUAGE];
+pub const LANGUAGES: &[&Language] =
+    &[&python::LANGUAGE, &hotspot::LANGUAGE, &v8::LANGUAGE, &ruby::LANGUAGE, &php::LANGUAGE];
 
 /// Every file of code is asked, so this must be quick for those that hold none.
 pub fn recognise(binary: &Binary) -> Option<Runtime> {
-    [python::recognise, hotspot::recognise, v8::recognise]
+    [python::recognise, hotspot::recognise, v8::recognise, ruby::recognise, php::recognise]
         .into_iter()
         .find_map(|recognise| recognise(binary))
 }

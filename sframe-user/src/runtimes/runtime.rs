@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use sframe_common::script::{Description, Entry};
+use sframe_common::{
+    outline::Outline,
+    script::{Description, Entry},
+};
 
 use super::{Bytes, Jit, Language};
 
@@ -11,7 +14,7 @@ pub struct Runtime {
     /// Such as "CPython 3.11.2".
     pub title: String,
     /// One of its native functions, in the file's own addresses. An interpreter's is the one that
-    /// runs script frames.
+    /// runs script frames, or as much of it as is known.
     pub landmark: Range<u64>,
     /// Or why its frames are not read.
     pub access: Result<Access, String>,
@@ -28,11 +31,41 @@ pub trait Reader: Send + Sync {
     /// Fills in the reader and its detail, for a file that was loaded with this bias.
     fn describe(&self, bias: u64, description: &mut Description);
 
-    /// Whether each script frame has a native frame of its own, and there are no anchors.
-    fn pairs_frames(&self) -> bool;
+    fn anchoring(&self) -> Anchoring;
+
+    /// How the code that it compiles scripts to uses the stack, where that is always alike.
+    fn compiled_frames(&self) -> Option<CompiledFrames> {
+        None
+    }
 
     /// `None` unless `memory` has the very function that the entry's guard stands for.
-    fn function(&self, bias: u64, entry: Entry, memory: &mut dyn Bytes) -> Option<Function>;
+    fn function(&self, bias: u64, called: Called, memory: &mut dyn Bytes) -> Option<Function>;
+}
+
+/// What tells which call of the interpreter runs a script frame.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Anchoring {
+    /// Each run of frames ends with an address in that call's frame.
+    ByAddress,
+    /// Each run ends with an anchor that has none.
+    ByCount,
+    /// Each frame has a call of its own, and there are no anchors.
+    EachFrame,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum CompiledFrames {
+    /// The runtime calls the code, which makes one frame for all that it runs.
+    Called(Outline),
+    /// The interpreter jumps to the code, which so has that one's frame.
+    InInterpreter,
+}
+
+/// A frame's entry, and the [`Entry::owner`] before it or 0.
+#[derive(Clone, Copy)]
+pub struct Called {
+    pub entry: Entry,
+    pub owner: u64,
 }
 
 impl Runtime {

@@ -6,6 +6,7 @@ pub mod elf;
 #[cfg(feature = "cli")]
 pub mod inspect;
 pub mod pclntab;
+pub mod references;
 pub mod rows;
 pub mod sframe;
 pub mod symbols;

@@ -8,7 +8,7 @@ use sframe_common::script::{
 };
 
 use super::lines::Table;
-use crate::runtimes::{Bytes, Function, Reader};
+use crate::runtimes::{Anchoring, Bytes, Called, Function, Reader};
 
 /// Longer names and paths are cut, and so are longer tables of lines.
 const MAX_TEXT_BYTES: u64 = 4096;
@@ -32,11 +32,16 @@ impl Reader for Python {
         description.detail = bytemuck::must_cast(layout);
     }
 
-    fn pairs_frames(&self) -> bool {
-        self.layout.frame_owner == 0
+    fn anchoring(&self) -> Anchoring {
+        if self.layout.frame_owner == 0 { Anchoring::EachFrame } else { Anchoring::ByAddress }
     }
 
-    fn function(&self, _bias: u64, entry: Entry, memory: &mut dyn Bytes) -> Option<Function> {
+    fn function(
+        &self,
+        _bias: u64,
+        Called { entry, .. }: Called,
+        memory: &mut dyn Bytes,
+    ) -> Option<Function> {
         let code = self.guarded(entry, memory)?;
         let (name, file) =
             (self.text(Part::Name, &code, memory)?, self.text(Part::File, &code, memory));

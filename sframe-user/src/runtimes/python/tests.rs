@@ -8,7 +8,7 @@ use sframe_common::{
 };
 
 use super::{lines::Table, offsets::Offsets};
-use crate::runtimes::{Bytes, Reader as _};
+use crate::runtimes::{Bytes, Called, Reader as _};
 
 const BASE: u64 = 0x100_0000;
 const WORDS: usize = 2048;
@@ -66,10 +66,16 @@ fn any_memory_is_read_in_bounded_time() {
                 entries[..section.entries.into()].iter().filter(|it| !it.is_anchor()).take(4)
             {
                 frames += 1;
-                let name = python.function(0, *entry, &mut noise).map(|it| it.name);
+                let name = python
+                    .function(0, Called { entry: *entry, owner: 0 }, &mut noise)
+                    .map(|it| it.name);
                 assert!(name.is_none_or(|it| it.chars().count() <= 4096));
                 let other = Entry::frame(entry.address(), entry.guard ^ 8, 0);
-                assert_eq!(python.function(0, other, &mut noise), None, "{version}, seed {seed}");
+                assert_eq!(
+                    python.function(0, Called { entry: other, owner: 0 }, &mut noise),
+                    None,
+                    "{version}, seed {seed}"
+                );
             }
         }
         assert!(frames > 0 && stops.contains(&Stop::BadScriptFrame), "{version}: {frames}");

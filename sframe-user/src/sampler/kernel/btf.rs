@@ -66,6 +66,8 @@ impl KernelTypes {
                 Machine::Aarch64 => "thread.uw.tp_value",
             })?,
             task_utask: in_task("utask").unwrap_or(0),
+            task_signal_stack: in_task("sas_ss_sp")?,
+            task_signal_stack_size: in_task("sas_ss_size")?,
             mm_end_code: at(&mm, "end_code")?,
             mm_start_stack: at(&mm, "start_stack")?,
             signal_live: at(&signal, "live")?,

@@ -99,7 +99,8 @@ impl Kernel {
             Frames::Native => 0,
             _ => RandomState::new().hash_one(()) | 1,
         };
-        let mut bpf = create_maps(settings, needs, offsets, signature_mask, seed)?;
+        let outline_seed = RandomState::new().hash_one(());
+        let mut bpf = create_maps(settings, needs, offsets, signature_mask, [seed, outline_seed])?;
         if let Some(cgroup) = cgroup {
             let map = bpf.map_mut("CGROUP").context("the BPF object has no cgroup map")?;
             CgroupArray::try_from(map)?.set(0, cgroup, 0)?;
@@ -138,7 +139,7 @@ impl Kernel {
             pages: PageStore::new(take("PAGES")?, take("ROWS")?)?,
             processes: ProcessMap::new(take("PROCESSES")?, settings.scope.is_listed())?,
             sent: SentFunctions { buckets: MappedArray::new(take("SENT")?)?, seed },
-            shapes: Shapes(MappedArray::new(take("SHAPES")?)?),
+            shapes: Shapes { slots: MappedArray::new(take("SHAPES")?)?, seed: outline_seed },
             programs: Programs {
                 scratch: MappedArray::new(take("SCRATCH")?)?,
                 bpf,
@@ -170,7 +171,7 @@ fn create_maps(
     needs: Needs,
     offsets: Offsets,
     signature_mask: u64,
-    script_seed: u64,
+    [script_seed, outline_seed]: [u64; 2],
 ) -> Result<Ebpf> {
     let cpus @ CpuCount { possible: possible_cpus, online: online_cpus } = CpuCount::here()?;
     let wanted = match needs.buffers {
@@ -195,6 +196,7 @@ fn create_maps(
         possible_cpus,
         every: needs.every,
         script_seed,
+        outline_seed,
         walk_time: needs.walk_time().as_nanos() as u64,
         wait_period: needs.wait_period.map_or(0, |it| it.as_nanos() as u64),
         reads_go_labels: needs.go_labels.into(),
@@ -215,7 +217,7 @@ fn create_maps(
             if needs.switches == Switches::None { 1 } else { MAX_WAITING_THREADS },
         )
         .map_max_entries("SENT", if script_seed == 0 { 1 } else { SENT_BUCKETS })
-        .map_max_entries("SHAPES", if script_seed == 0 { 1 } else { SHAPE_SLOTS })
+        .map_max_entries("SHAPES", SHAPE_SLOTS)
         .map_max_entries("HINTS", HINT_SLOTS)
         .map_max_entries("PROBES", needs.probes.max(1))
         .map_max_entries("SYSTEM_CALLS", if needs.calls == 0 { 1 } else { SYSTEM_CALLS })

@@ -3,8 +3,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use sframe_common::{
+    outline::Keys,
     record::{SHAPE_BITS, SampleHeader, SentBucket, sent_bucket, shape_slot},
-    script::{Section, hotspot::Shape},
+    script::Section,
 };
 
 use super::maps::MappedArray;
@@ -14,13 +15,25 @@ pub struct SentFunctions {
     pub(super) seed: u64,
 }
 
-/// The shapes of HotSpot's frames that the kernel cannot tell by itself.
-pub struct Shapes(pub(super) MappedArray);
+/// The frames of generated code that the kernel cannot tell by itself: HotSpot's shapes, and outlines.
+pub struct Shapes {
+    pub(super) slots: MappedArray,
+    pub(super) seed: u64,
+}
 
 impl Shapes {
-    pub fn put(&self, key: u64, shape: Shape) {
-        let slot = self.0.words().get(shape_slot(key) as usize);
-        slot.inspect(|slot| slot.store(key & !SHAPE_BITS | u64::from(shape.0), Relaxed));
+    pub fn keys(&self, header: &SampleHeader) -> Keys {
+        Keys::new(self.seed, header.origin.pid, header.stamp)
+    }
+
+    pub fn put(&self, key: u64, shape: u32) {
+        let slot = self.slots.words().get(shape_slot(key) as usize);
+        slot.inspect(|slot| slot.store(key & !SHAPE_BITS | u64::from(shape), Relaxed));
+    }
+
+    pub fn get(&self, key: u64) -> Option<u32> {
+        let slot = self.slots.words().get(shape_slot(key) as usize)?.load(Relaxed);
+        ((slot ^ key) & !SHAPE_BITS == 0).then_some(slot as u32)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Every thread's stack at one moment, without stopping any.
 
-use std::{fs::File, io::Read as _, os::unix::fs::FileExt as _};
+use std::{collections::BTreeSet, fs::File, io::Read as _, os::unix::fs::FileExt as _};
 
 use anyhow::Result;
 use aya::programs::Iter;
@@ -67,19 +67,20 @@ fn copy_stack(state: &ThreadState) -> Option<Box<StackCopy>> {
     }
     let memory = File::open(format!("/proc/{}/mem", state.header.origin.tid)).ok()?;
     let mut handover = state.handover;
-    let (sp, chunk) = (handover.cursor.sp, CHUNK_BYTES as u64);
-    let height = Some(handover.copy_end.wrapping_sub(sp))
-        .filter(|height| *height <= MAX_HEIGHT)
-        .unwrap_or(MAX_COPY_BYTES);
-    let addresses =
-        (sp.saturating_sub(128) / chunk * chunk..=sp.saturating_add(height)).step_by(CHUNK_BYTES);
+    let [first, end] = &mut handover.copied[0];
+    if end.wrapping_sub(*first) > MAX_HEIGHT {
+        *end = first.saturating_add(MAX_COPY_BYTES);
+    }
+    let parts = handover.copied.into_iter();
+    let addresses: BTreeSet<_> =
+        parts.flat_map(|[start, end]| (start..end).step_by(CHUNK_BYTES)).collect();
     let (mut pool, mut bytes) = (ChunkPool::default(), [0; CHUNK_BYTES]);
     let read = |address| {
         memory.read_exact_at(&mut bytes, address).ok()?;
         Some((address, pool.share(state.header.origin.pid, address, &bytes)))
     };
-    (handover.copy_end, handover.skipped, handover.code) = (sp.saturating_add(height), [0, 0], 0);
-    Some(Box::new(StackCopy { handover, chunks: addresses.filter_map(read).collect() }))
+    handover.code = 0;
+    Some(Box::new(StackCopy { handover, chunks: addresses.into_iter().filter_map(read).collect() }))
 }
 
 struct ThreadMemory(u32);

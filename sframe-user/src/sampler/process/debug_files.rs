@@ -16,7 +16,7 @@ use super::{Root, locate, split::Split};
 use crate::{
     sampler::kernel::events::Mapped,
     sys::{file::Kept, patience::Subject},
-    tables::elf::Binary,
+    tables::{elf::Binary, rows::Elsewhere},
 };
 
 const SYSTEM_FOLDER: &str = "/usr/lib/debug";
@@ -32,6 +32,7 @@ pub struct DebugFiles {
     pub split: Option<Arc<Split>>,
 }
 
+#[derive(Clone)]
 pub struct DebugFile {
     pub file: Arc<Kept>,
     /// What dwz moved out of this file.
@@ -39,6 +40,7 @@ pub struct DebugFile {
     /// What a debug link demands. Checking it reads the whole file, so that waits for a sample.
     checksum: Option<u32>,
     is_split: bool,
+    has_frames: bool,
 }
 
 impl DebugFiles {
@@ -87,6 +89,18 @@ impl DebugFiles {
         self.files().map(Kept::subject).collect()
     }
 
+    /// The candidates that have a `.debug_frame`, and how to open the first that is the right one.
+    pub fn frames(&self) -> Option<(Vec<Subject>, Elsewhere)> {
+        let files = Vec::from_iter(self.candidates.iter().filter(|it| it.has_frames).cloned());
+        let subjects = Some(Vec::from_iter(files.iter().map(|it| it.file.subject())))
+            .filter(|it| !it.is_empty())?;
+        let open = move || {
+            let file = files.iter().find(|it| it.file.is_unchanged() && it.has_right_checksum())?;
+            Binary::open(file.file.open().ok()?).ok()
+        };
+        Some((subjects, Arc::new(open)))
+    }
+
     pub fn are_untouched(&self) -> bool {
         self.files().all(Kept::is_untouched)
     }
@@ -132,8 +146,12 @@ impl DebugFile {
         let (file, is_split) = (Arc::clone(binary.file()), Split::is_wanted_by(&binary));
         let own_id = binary.build_id().or_else(|| Some(standard_link(&binary, true)?.1));
         let is_it = build_id.is_none() || own_id == build_id;
+        let has_frames = !binary.sections(".debug_frame").is_empty();
         file.release_pages();
-        is_it.then_some((Self { file, supplement: None, checksum: None, is_split }, binary))
+        is_it.then_some((
+            Self { file, supplement: None, checksum: None, is_split, has_frames },
+            binary,
+        ))
     }
 }
 

@@ -22,7 +22,7 @@ use super::{
 use crate::{
     sampler::kernel::events::{FileName, Mapped},
     sys::{
-        file::Kept,
+        file::{self, FileOffset, Kept},
         patience::{self, Subject},
     },
     tables::{elf::Binary, rows::Tables},
@@ -35,11 +35,17 @@ const MAX_IDLE_FILES: usize = 256;
 /// Larger files are not compared, and so not shared: it would delay their first samples.
 const MAX_SHARED_BYTES: usize = 256 << 20;
 const COMPARED_BYTES: usize = 4 << 20;
+/// How far before its code the start of a file within another is looked for.
+const MAX_MEMBER_HEAD_BYTES: u64 = 128 << 20;
+
+/// A file's own, and the debug files that supply its rows, so that no container can supply another's.
+type Likeness = ((u32, u128), Vec<Subject>);
 
 pub struct Files {
     pub rescued: Rescued,
-    by_name: HashMap<FileName, (Arc<OpenFile>, Instant)>,
-    by_likeness: HashMap<(u32, u128), Weak<Image>>,
+    /// With the mapping's offset for a file within another, and else with 0.
+    by_name: HashMap<(FileName, u64), (Arc<OpenFile>, Instant)>,
+    by_likeness: HashMap<Likeness, Weak<Image>>,
     by_table: HashMap<u32, Weak<Image>>,
     /// Shared, so that what is read from them is too.
     debug_files: HashMap<(u32, Vec<Subject>), Weak<DebugFiles>>,
@@ -59,14 +65,15 @@ enum Held {
     Binary(Arc<Kept>),
     /// By a handle.
     Other {
-        _handle: File,
+        handle: File,
     },
     Nothing,
 }
 
 /// What reading a mapped file has shown.
 enum Found {
-    Binary(Box<Image>, Option<DebugFiles>),
+    /// The last are those of its debug files that supply rows.
+    Binary(Box<Image>, Option<DebugFiles>, Vec<Subject>),
     NotElf(File),
 }
 
@@ -76,6 +83,21 @@ impl OpenFile {
             Code::File(image) => Some(image),
             _ => None,
         }
+    }
+
+    /// Run-time address minus the file's own, if it is ELF and has code at the mapping's offset.
+    pub fn bias(&self, mapped: &Mapped) -> Option<u64> {
+        bias(self.image()?.tables.binary(), mapped)
+    }
+
+    /// JIT compilers map their code from files that have no name.
+    fn may_hold_another(&self, mapped: &Mapped) -> bool {
+        mapped.file_offset.0 != 0
+            && match &self.held {
+                Held::Binary(_) => self.bias(mapped).is_none(),
+                Held::Other { handle } => file::status(handle).is_ok_and(|it| it.stx_nlink != 0),
+                Held::Nothing => false,
+            }
     }
 
     pub fn is_missing(&self) -> bool {
@@ -110,24 +132,33 @@ impl Files {
 
     /// A file that cannot be opened gives a [`Code::Unreadable`] module.
     pub fn open(&mut self, mapped: &Mapped, viewers: &[u32]) -> Arc<OpenFile> {
-        let rescued = self.rescued.take(mapped);
-        let known = self.by_name.get(&mapped.file).map(|(known, _)| Arc::clone(known));
+        let whole = self.open_part(mapped, viewers, 0);
+        let member = whole
+            .may_hold_another(mapped)
+            .then(|| self.open_part(mapped, viewers, mapped.file_offset.0));
+        member.filter(|it| it.image().is_some()).unwrap_or(whole)
+    }
+
+    /// Unless `within` is 0, that is the ELF file that the archive has there.
+    fn open_part(&mut self, mapped: &Mapped, viewers: &[u32], within: u64) -> Arc<OpenFile> {
+        let (rescued, key) = (self.rescued.take(mapped), (mapped.file.clone(), within));
+        let known = self.by_name.get(&key).map(|(known, _)| Arc::clone(known));
         let file = match known {
             Some(known) if known.is_current(mapped) => known,
             known => {
                 let find =
                     |mapped: &_, viewers: &_| rescued.or_else(|| locate::handle(mapped, viewers));
-                (self.read(mapped, viewers, find).or(known.filter(|it| it.is_missing())))
+                (self.read(mapped, viewers, within, find).or(known.filter(|it| it.is_missing())))
                     .unwrap_or_else(|| missing(&mapped.file.path))
             }
         };
-        self.by_name.insert(mapped.file.clone(), (Arc::clone(&file), Instant::now()));
+        self.by_name.insert(key, (Arc::clone(&file), Instant::now()));
         file
     }
 
     /// Whether a file of this name is open, and holds a runtime.
     pub fn knows_runtime(&self, name: &FileName) -> bool {
-        let image = self.by_name.get(name).and_then(|(file, _)| file.image());
+        let image = self.by_name.get(&(name.clone(), 0)).and_then(|(file, _)| file.image());
         image.is_some_and(|image| image.runtime.is_some())
     }
 
@@ -136,7 +167,7 @@ impl Files {
             let mut file = File::from(rustix::fs::memfd_create("vdso", MemfdFlags::CLOEXEC).ok()?);
             file.write_all(procfs::own_vdso()?).ok().map(|()| file)
         };
-        let vdso = self.vdso.take().or_else(|| self.read(mapped, &[], copy));
+        let vdso = self.vdso.take().or_else(|| self.read(mapped, &[], 0, copy));
         Arc::clone(self.vdso.insert(vdso.unwrap_or_else(|| missing(&mapped.file.path))))
     }
 
@@ -145,29 +176,29 @@ impl Files {
         &mut self,
         mapped: &Mapped,
         viewers: &[u32],
+        within: u64,
         find: impl FnOnce(&Mapped, &[u32]) -> Option<File> + Send + 'static,
     ) -> Option<Arc<OpenFile>> {
         let (table, owned) = (self.next_table, (mapped.clone(), viewers.to_vec()));
-        let look = move || examine(find(&owned.0, &owned.1)?, table, &owned.0, &owned.1);
+        let look = move || examine(find(&owned.0, &owned.1)?, (table, within), &owned.0, &owned.1);
         let path = without_deleted(&mapped.file.path);
         Some(Arc::new(match patience::attempt(mapped.file.subject(), look)?? {
-            Found::Binary(image, debug_files) => {
+            Found::Binary(image, debug_files, suppliers) => {
                 let held = Held::Binary(Arc::clone(image.file()));
-                let image = self.share(*image);
+                let image = self.share(*image, suppliers);
                 let debug_files = debug_files.map(|found| self.share_debug_files(&image, found));
                 let annex = debug_files.map_or(Annex::None, Annex::DebugFiles);
                 OpenFile { module: Some(Module::with_annex(path, Code::File(image), annex)), held }
             }
-            Found::NotElf(handle) => {
-                OpenFile { module: None, held: Held::Other { _handle: handle } }
-            }
+            Found::NotElf(handle) => OpenFile { module: None, held: Held::Other { handle } },
         }))
     }
 
     /// An equal image of the same owner, or else this one. Nobody else can rewrite that file.
-    fn share(&mut self, image: Image) -> Arc<Image> {
+    fn share(&mut self, image: Image, suppliers: Vec<Subject>) -> Arc<Image> {
         let own = Arc::clone(image.file());
-        let known = self.by_likeness.get(&own.likeness()).and_then(Weak::upgrade);
+        let key = (own.likeness(), suppliers);
+        let known = self.by_likeness.get(&key).and_then(Weak::upgrade);
         let is_equal = |known: &Arc<Image>| {
             let (own, other) = (Arc::clone(&own), Arc::clone(known.file()));
             !other.subject().is_stuck()
@@ -176,7 +207,7 @@ impl Files {
         known.filter(is_equal).unwrap_or_else(|| {
             let image = Arc::new(image);
             self.next_table = self.next_table.checked_add(1).unwrap_or(FIRST_TABLE);
-            self.by_likeness.insert(own.likeness(), Arc::downgrade(&image));
+            self.by_likeness.insert(key, Arc::downgrade(&image));
             self.by_table.insert(image.table, Arc::downgrade(&image));
             image
         })
@@ -216,21 +247,40 @@ impl Files {
     }
 }
 
-fn examine(handle: File, table: u32, mapped: &Mapped, viewers: &[u32]) -> Option<Found> {
-    let (file, mut magic) = (root::open_regular(&handle)?, [0; 4]);
-    if file.read_exact_at(&mut magic, 0).is_err() || magic != *b"\x7fELF" {
+fn bias(binary: &Binary, mapped: &Mapped) -> Option<u64> {
+    let offset = mapped.file_offset.0.checked_sub(binary.file().offset())?;
+    binary.load_bias(mapped.addresses.clone(), FileOffset(offset))
+}
+
+fn examine(
+    handle: File,
+    (table, within): (u32, u64),
+    mapped: &Mapped,
+    viewers: &[u32],
+) -> Option<Found> {
+    let (file, page) = (root::open_regular(&handle)?, rustix::param::page_size() as u64);
+    let is_elf = |start: &u64| {
+        let mut magic = [0; 4];
+        file.read_exact_at(&mut magic, *start).is_ok() && magic == *b"\x7fELF"
+    };
+    let pages = within.saturating_sub(MAX_MEMBER_HEAD_BYTES) / page..=within / page;
+    let Some(start) = pages.rev().map(|it| it * page).find(is_elf) else {
         return Some(Found::NotElf(handle));
-    }
-    let binary = Binary::open(file).and_then(|binary| {
+    };
+    let binary = Binary::open_at(file, start).and_then(|binary| {
+        anyhow::ensure!(within == 0 || bias(&binary, mapped).is_some(), "it has no code there");
         anyhow::ensure!(binary.arch() == Some(HOST), "it is for another architecture");
         Ok(binary)
     });
     let report = |error: &_| log::debug!("cannot read {:?}: {error:#}", mapped.file.path);
     let binary = binary.inspect_err(report).ok()?;
     let debug_files = DebugFiles::find(&binary, mapped, viewers);
-    let image = Image::new(table, Tables::new(binary));
+    let lacks_frames = binary.sections(".debug_frame").is_empty();
+    let (suppliers, frames) =
+        debug_files.as_ref().and_then(DebugFiles::frames).filter(|_| lacks_frames).unzip();
+    let image = Image::new(table, Tables::with_debug_frame(binary, frames));
     image.file().release_pages();
-    Some(Found::Binary(Box::new(image), debug_files))
+    Some(Found::Binary(Box::new(image), debug_files, suppliers.unwrap_or_default()))
 }
 
 fn are_equal(own: &Kept, other: &Kept) -> bool {

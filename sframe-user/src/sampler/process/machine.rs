@@ -5,7 +5,7 @@ use rustix::{
     process::{Pid, test_kill_process},
 };
 
-use super::procfs;
+use super::{moved, procfs};
 use crate::{
     sampler::kernel::{
         ProcessEntry, ProcessMap,
@@ -41,7 +41,9 @@ impl Machine for ThisMachine {
 
     /// Reading them takes the process's lock, which it holds while one of its own files hangs.
     fn mappings(&self, pid: u32) -> Option<Vec<Mapped>> {
-        patience::attempt(Subject::Process(pid), move || procfs::executable_mappings(pid))?
+        patience::attempt(Subject::Process(pid), move || {
+            Some(moved::restored(&procfs::mappings(pid)?))
+        })?
     }
 
     fn is_gone(&self, pid: u32) -> bool {

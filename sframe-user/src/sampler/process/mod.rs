@@ -11,6 +11,7 @@ mod kernel_code;
 mod locate;
 mod machine;
 mod module;
+mod moved;
 mod procfs;
 mod rescue;
 mod root;

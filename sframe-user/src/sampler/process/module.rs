@@ -44,7 +44,7 @@ pub enum Code {
     /// A file that we could not open or understand. Frames have offsets into the file.
     Unreadable,
     /// Generated code, in one process. Frames have the tickets of [`Generated::ticket`].
-    Generated(Box<Generated>),
+    Generated(Arc<Generated>),
     /// The kernel's page for uprobes. Frames have run-time addresses, as in all that follow.
     Probe,
     /// An address in no known mapping.

@@ -144,26 +144,25 @@ pub fn name(pid: u32) -> Option<Box<[u8]>> {
 
 /// A process's executable mappings. `None` if it is gone, or has no memory of its own.
 pub fn executable_mappings(pid: u32) -> Option<Vec<Mapped>> {
+    let all = mappings(pid)?.into_iter();
+    Some(all.filter_map(|(mapped, is_executable)| is_executable.then_some(mapped)).collect())
+}
+
+/// All of them, each with whether it is executable.
+pub fn mappings(pid: u32) -> Option<Vec<(Mapped, bool)>> {
     let read = |tid: u32| {
         let maps = fs::read(format!("/proc/{tid}/maps")).ok().filter(|maps| !maps.is_empty())?;
-        Some(
-            maps.split(|byte| *byte == b'\n')
-                .filter_map(|line| executable_mapping(line, tid))
-                .collect(),
-        )
+        Some(maps.split(|byte| *byte == b'\n').filter_map(|line| mapping(line, tid)).collect())
     };
     // Once the main thread has exited, only the others show the mappings.
     read(pid).or_else(|| threads(pid).find_map(read))
 }
 
 /// Parses `start-end permissions offset major:minor inode   path`.
-fn executable_mapping(line: &[u8], tid: u32) -> Option<Mapped> {
+fn mapping(line: &[u8], tid: u32) -> Option<(Mapped, bool)> {
     let mut fields = line.splitn(6, |byte| *byte == b' ');
     let mut text = || str::from_utf8(fields.next()?).ok();
     let (range, permissions, offset, device, inode) = (text()?, text()?, text()?, text()?, text()?);
-    if !permissions.contains('x') {
-        return None;
-    }
     let hex = |digits| u64::from_str_radix(digits, 16).ok();
     let ((start, end), (major, minor)) = (range.split_once('-')?, device.split_once(':')?);
     let addresses = hex(start)?..hex(end)?;
@@ -179,7 +178,8 @@ fn executable_mapping(line: &[u8], tid: u32) -> Option<Mapped> {
         generation: 0,
         path: exact.unwrap_or_else(|| OsStr::from_bytes(shown).into()),
     };
-    Some(Mapped { addresses, file_offset: FileOffset(hex(offset)?), file, tid, time: None })
+    let mapped = Mapped { addresses, file_offset: FileOffset(hex(offset)?), file, tid, time: None };
+    Some((mapped, permissions.contains('x')))
 }
 
 /// The vDSO's bytes. Every 64-bit process has the same.

@@ -79,7 +79,20 @@ pub struct CopiedThread<'a> {
     ran_out: bool,
 }
 
+/// What a [`CopiedThread`] reads, for another thread of ours.
+pub struct OwnedThread(StackCopy, u64);
+
+impl OwnedThread {
+    pub fn thread(&self) -> CopiedThread<'_> {
+        CopiedThread { copy: &self.0, signature_mask: self.1, ran_out: false }
+    }
+}
+
 impl CopiedThread<'_> {
+    pub fn detached(&self) -> OwnedThread {
+        OwnedThread(self.copy.clone(), self.signature_mask)
+    }
+
     fn byte_slice(&self, address: u64) -> Option<&[u8]> {
         let offset = address % CHUNK_BYTES as u64;
         let index =
@@ -102,10 +115,8 @@ impl ThreadReader for CopiedThread<'_> {
             .byte_slice(address)
             .and_then(<[u8]>::first_chunk)
             .map(|word| u64::from_ne_bytes(*word));
-        let copied =
-            self.copy.chunks.first().map_or(u64::MAX, |(start, _)| *start)..handover.copy_end;
-        let skipped = handover.skipped[0]..handover.skipped[1];
-        self.ran_out = word.is_none() && (!copied.contains(&address) || skipped.contains(&address));
+        let is_copied = handover.copied.iter().any(|[start, end]| (start..end).contains(&&address));
+        self.ran_out = word.is_none() && !is_copied;
         word
     }
 

@@ -5,7 +5,9 @@ mod finisher;
 mod guesses;
 #[cfg(test)]
 mod oracle;
+mod outlines;
 mod pager;
+mod roots;
 mod running;
 mod sample;
 mod scripts;

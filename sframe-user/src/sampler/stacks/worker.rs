@@ -22,7 +22,9 @@ use super::{
     delivery::Delivery,
     finisher::{Ending, Next, Walk},
     guesses::{CodeKind, Guesses},
+    outlines::Outlines,
     pager::Pager,
+    roots::Roots,
     scripts::{Compiled, Weaver},
     stats::Effort,
     walked::{self, Walked},
@@ -52,6 +54,7 @@ pub struct Worker<S> {
     cgroups: Cgroups,
     pager: Pager,
     guesses: Guesses,
+    roots: Roots,
     weaver: Weaver,
     delivery: Delivery<S>,
     signature_mask: u64,
@@ -75,6 +78,7 @@ impl<S: Sink> Worker<S> {
             cgroups: Cgroups::new(),
             pager,
             guesses: Guesses::default(),
+            roots: Roots::default(),
             weaver,
             delivery,
             signature_mask,
@@ -123,7 +127,8 @@ impl<S: Sink> Worker<S> {
             let Some((event, time)) = self.stream.next() else { break };
             let is_sample = matches!(event, Event::Sample(_));
             // The panic has been printed. It must not cost the rest of the recording.
-            let has_failed = panic::catch_unwind(AssertUnwindSafe(|| self.handle(event))).is_err();
+            let has_failed =
+                panic::catch_unwind(AssertUnwindSafe(|| self.handle(event, time))).is_err();
             self.delivery.stats.lost += u64::from(has_failed && is_sample);
             latest = time;
         }
@@ -139,11 +144,12 @@ impl<S: Sink> Worker<S> {
         published.lock().clone_from(&self.delivery.stats);
     }
 
-    fn handle(&mut self, event: Event) {
+    fn handle(&mut self, event: Event, time: Time) {
         match event {
             Event::Sample(raw) => self.sample(&raw),
             Event::Change { pid, change } => {
                 self.delivery.sink.note(pid, &change);
+                self.tracker.time = time;
                 self.tracker.apply(pid, change);
                 if mem::take(&mut self.tracker.has_outdated_the_kernel) {
                     self.stream.hurry();
@@ -178,13 +184,23 @@ impl<S: Sink> Worker<S> {
         self.user_frames.clear();
         self.user_frames.extend(walked::of(raw, described.map_or(reader::NONE, Compiled::reader)));
         let is_v8 = compiled.as_ref().is_some_and(|it| it.reader() == reader::V8);
+        let mut ends_at_null = header.status == WalkState::AT_NULL;
         if handed_over {
-            stop = self.finish(raw, compiled.as_mut());
+            stop = self.finish(raw, compiled.as_mut(), &mut ends_at_null);
+        }
+        if stop.is_some() && self.find_root(raw, ends_at_null) {
+            stop = None;
         }
         if self.user_frames.iter().any(|it| it.word.guess().is_some())
             && self.check_guesses(raw, is_v8)
         {
             stop = Some(Stop::UncertainCaller);
+            if let Some(space) = self.tracker.space_and_files(header.origin.pid).0
+                && compiled.is_none()
+            {
+                Outlines::new(&self.weaver.shapes, header, space, &mut self.pager)
+                    .distrust_frame_pointers();
+            }
         }
         let (stop, is_outdated) = self.deliver(raw, compiled.as_ref(), stop);
         if is_outdated {
@@ -198,7 +214,12 @@ impl<S: Sink> Worker<S> {
         }
     }
 
-    fn finish(&mut self, raw: &RawSample, compiled: Option<&mut Compiled>) -> Option<Stop> {
+    fn finish(
+        &mut self,
+        raw: &RawSample,
+        compiled: Option<&mut Compiled>,
+        ends_at_null: &mut bool,
+    ) -> Option<Stop> {
         let origin = raw.header.origin;
         let now = self.tracker.next_version();
         let (Some(space), files) = self.tracker.space_and_files(origin.pid) else {
@@ -215,8 +236,9 @@ impl<S: Sink> Worker<S> {
             frames: mem::take(&mut self.user_frames),
         };
         let v8 = compiled.as_ref().filter(|it| it.reader() == reader::V8).map(|it| it.jit.clone());
+        let (has_compiler, shapes) = (compiled.is_some(), &self.weaver.shapes);
         let mut native = |walk: &mut Walk, pauses_at: &dyn Fn(usize) -> bool| {
-            walk.go_on(|cursor, callees, _| {
+            walk.go_on(|cursor, callees, thread| {
                 let address = cursor.lookup_address();
                 let Some(mapping) = space.find(address) else { return Next::Unmapped };
                 mapping.note_needed(now);
@@ -224,6 +246,10 @@ impl<S: Sink> Worker<S> {
                 let rule = match &module.code {
                     Code::File(image) => Some(self.pager.rule(image, address.in_file(bias))),
                     Code::Generated(_) if pauses_at(callees.len()) => return Next::Pause,
+                    Code::Generated(_) if !has_compiler => Some(
+                        Outlines::new(shapes, &raw.header, space, &mut self.pager)
+                            .rule(cursor, thread),
+                    ),
                     _ => mapping.for_kernel().map(|it| PackedRule::throughout(it.table)),
                 };
                 let Some(mut rule) = rule else { return Next::Unmapped };
@@ -242,17 +268,28 @@ impl<S: Sink> Worker<S> {
             })
         };
         let finished = match compiled {
-            Some(it) => it.finish(walk, (&self.weaver.shapes, raw), native),
+            Some(it) => it.finish(walk, (shapes, raw), native),
             None => Some(native(&mut walk, &|_| false)).map(|ending| (walk, ending)),
         };
         let Some((walk, Ending::Ended(stop))) = finished else {
             return Some(Stop::ScriptUnreadable);
         };
-        self.user_frames = walk.frames;
+        (self.user_frames, *ends_at_null) = (walk.frames, walk.cursor.pc == 0);
         match stop {
             Some(Stop::BadReturnAddress) if !space.is_whole => Some(Stop::UnknownMapping),
             stop => stop,
         }
+    }
+
+    fn find_root(&mut self, raw: &RawSample, ends_at_null: bool) -> bool {
+        let origin = raw.header.origin;
+        let (Some(space), files) = self.tracker.space_and_files(origin.pid) else { return false };
+        self.roots.find(&mut self.user_frames, ends_at_null, &mut self.pager, |address| {
+            let (module, bias) =
+                space.module(space.find(address)?, files, [origin.tid, origin.pid]);
+            let Code::File(image) = &module.code else { return None };
+            Some((Arc::clone(image), address.in_file(bias)))
+        })
     }
 
     /// True if the stack was cut short.

@@ -9,7 +9,7 @@ use std::{
     sync::{Once, OnceLock},
 };
 
-use memmap2::Mmap;
+use memmap2::{Mmap, MmapOptions};
 use parking_lot::Mutex;
 use rustix::{
     fs::{AtFlags, CWD, Statx, StatxFlags},
@@ -30,6 +30,7 @@ const SPARE_DESCRIPTORS: u64 = 64;
 pub struct Kept {
     _guard: Guard,
     map: Mmap,
+    offset: u64,
     /// Leads to the file, even once it is deleted.
     path: String,
     /// Without `CAP_CHECKPOINT_RESTORE`, no path leads from a mapping to its file.
@@ -71,9 +72,14 @@ impl Revision {
 
 impl Kept {
     pub fn new(file: File) -> io::Result<Self> {
+        Self::from_offset(file, 0)
+    }
+
+    /// For one that lies within another, from the start of a page on.
+    pub fn from_offset(file: File, offset: u64) -> io::Result<Self> {
         // SAFETY: Others can write to the file, but its bytes are only ever bounds-checked input,
         // and pages that are cut off read as zeros.
-        let map = unsafe { Mmap::map(&file) }?;
+        let map = unsafe { MmapOptions::new().offset(offset).map(&file) }?;
         let start = map.as_ptr().addr();
         let end = start + map.len().max(1).next_multiple_of(rustix::param::page_size());
         let guard = Guard::new(start..end);
@@ -87,6 +93,7 @@ impl Kept {
             _guard: guard,
             fingerprint: fingerprint(&map),
             map,
+            offset,
             path,
             _descriptor: descriptor,
             subject: Subject::File { device, inode: found.stx_ino },
@@ -99,6 +106,11 @@ impl Kept {
 
     pub fn bytes(&self) -> &[u8] {
         &self.map
+    }
+
+    /// Where its bytes begin in what [`Self::open`] gives.
+    pub fn offset(&self) -> u64 {
+        self.offset
     }
 
     pub fn open(&self) -> io::Result<File> {

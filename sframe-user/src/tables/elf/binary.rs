@@ -83,6 +83,11 @@ const MAX_NOTES: usize = 256;
 impl Binary {
     /// Maps `file` and checks its headers.
     pub fn open(file: File) -> anyhow::Result<Self> {
+        Self::open_at(file, 0)
+    }
+
+    /// The same for one that begins at this page of an archive.
+    pub fn open_at(file: File, offset: u64) -> anyhow::Result<Self> {
         let metadata = file.metadata()?;
         ensure!(metadata.is_file(), "not a regular file");
         ensure!(
@@ -90,7 +95,7 @@ impl Binary {
             "larger than the limit of {} GiB",
             MAX_FILE_BYTES >> 30
         );
-        let file = Arc::new(Kept::new(file).context("cannot map the file")?);
+        let file = Arc::new(Kept::from_offset(file, offset).context("cannot map the file")?);
         let map = file.bytes();
         match *map {
             [0x7f, b'E', b'L', b'F', elf::ELFCLASS32, ..] => {

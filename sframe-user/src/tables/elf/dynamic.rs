@@ -13,10 +13,14 @@ const MAX_ENTRIES: usize = 1 << 16;
 impl Binary {
     /// The value of the first entry with a `DT_*` tag.
     pub fn dynamic_value(&self, tag: i64) -> Option<u64> {
-        let (endian, segment) = (self.endian, self.segment(elf::PT_DYNAMIC)?);
-        let all = entries::<elf::Dyn64<Endianness>>(self.data(segment)).iter().take(MAX_ENTRIES);
-        let mut used = all.take_while(|entry| entry.d_tag(endian) != elf::DT_NULL);
-        Some(used.find(|entry| entry.d_tag(endian) == tag)?.d_val(endian))
+        let entry = self.dynamic_entries().find(|entry| entry.d_tag(self.endian) == tag)?;
+        Some(entry.d_val(self.endian))
+    }
+
+    pub(super) fn dynamic_entries(&self) -> impl Iterator<Item = &elf::Dyn64<Endianness>> {
+        let bytes = self.segment(elf::PT_DYNAMIC).map_or(&[][..], |it| self.data(it));
+        let all = entries::<elf::Dyn64<Endianness>>(bytes).iter().take(MAX_ENTRIES);
+        all.take_while(|entry| entry.d_tag(self.endian) != elf::DT_NULL)
     }
 
     /// The table whose address and size have these tags.

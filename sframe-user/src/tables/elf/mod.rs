@@ -9,7 +9,9 @@ mod listing;
 mod segments;
 #[cfg(test)]
 mod tests;
+mod thread_locals;
 
 pub use self::binary::{Binary, Extent, Relocations, entries};
+pub use self::thread_locals::ThreadLocalPlace;
 pub use compression::Packed;
 pub use segments::Role;

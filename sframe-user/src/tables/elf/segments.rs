@@ -34,11 +34,15 @@ impl Binary {
 
     /// The executable segments, in the file's own addresses.
     pub fn code_segments(&self) -> Vec<Segment> {
+        self.loaded(elf::PF_X)
+    }
+
+    fn loaded(&self, flags: u32) -> Vec<Segment> {
         let segment = |extent: Extent| {
             let addresses = extent.address..extent.address.checked_add(extent.size)?;
             Some(Segment { addresses, file_offset: extent.file_offset })
         };
-        self.extents(elf::PT_LOAD, elf::PF_X).filter_map(segment).collect()
+        self.extents(elf::PT_LOAD, flags).filter_map(segment).collect()
     }
 
     /// Where the executable segments begin. A debug file tells that too.
@@ -73,6 +77,11 @@ impl Binary {
     /// Run-time address minus the file's own, for an executable mapping of it.
     pub fn load_bias(&self, mapping: Range<u64>, file_offset: FileOffset) -> Option<u64> {
         bias(&self.code_segments(), mapping, file_offset)
+    }
+
+    /// The same for any mapping of it.
+    pub fn bias_of_any(&self, mapping: Range<u64>, file_offset: FileOffset) -> Option<u64> {
+        bias(&self.loaded(0), mapping, file_offset)
     }
 
     pub fn role(&self) -> Role {

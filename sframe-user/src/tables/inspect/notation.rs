@@ -105,6 +105,9 @@ pub fn describe(arch: &Arch, action: Action) -> Described {
             Cfa::Loaded { register, offset, addend } => {
                 format!("({}{offset:+}){addend:+}", name(register))
             }
+            Cfa::LoadedTwice { register, offset, second, addend } => {
+                format!("(({}{offset:+}){second:+}){addend:+}", name(register))
+            }
             Cfa::Indexed { index, offset, addend } => {
                 format!("(sp+8*{}{offset:+}){addend:+}", name(index))
             }

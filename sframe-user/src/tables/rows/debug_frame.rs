@@ -1,7 +1,10 @@
 //! Finds functions in `.debug_frame`. It has no index and may be compressed, so it is read only
 //! once the other tables have left code uncovered.
 
-use std::{ops::Range, sync::OnceLock};
+use std::{
+    ops::Range,
+    sync::{Arc, OnceLock},
+};
 
 use gimli::BaseAddresses;
 use sframe_common::{
@@ -23,12 +26,17 @@ use crate::{
 /// A section that is longer, once decompressed, is ignored.
 const MAX_BYTES: u64 = 128 << 20;
 
+/// Opens the debug file that has a binary's `.debug_frame`.
+pub type Elsewhere = Arc<dyn Fn() -> Option<Binary> + Send + Sync>;
+
 pub(super) struct DebugFrame {
     arch: Arch,
+    elsewhere: Option<Elsewhere>,
     contents: OnceLock<Option<Contents>>,
 }
 
 struct Contents {
+    debug_file: Option<Binary>,
     extent: Extent,
     decompressed: Option<Held<u8>>,
     /// Each function's address and the offset of its FDE, ascending.
@@ -36,11 +44,13 @@ struct Contents {
 }
 
 impl DebugFrame {
-    pub fn new(arch: Arch) -> Self {
-        Self { arch, contents: OnceLock::new() }
+    pub fn new(arch: Arch, elsewhere: Option<Elsewhere>) -> Self {
+        Self { arch, elsewhere, contents: OnceLock::new() }
     }
 
     fn read(&self, binary: &Binary) -> Option<Contents> {
+        let debug_file = self.elsewhere.as_ref().and_then(|open| open());
+        let binary = debug_file.as_ref().unwrap_or(binary);
         let section = *binary.sections(".debug_frame").first()?;
         let extent = Some(section.extent).filter(|extent| is_within_limit(extent.size))?;
         let decompressed =
@@ -48,7 +58,7 @@ impl DebugFrame {
         let bytes = decompressed.as_deref().unwrap_or(binary.data(extent));
         // The index is smaller than the frames.
         let index = Held::for_stacks(bytes.len() as u64, || self.open(binary, bytes).index());
-        Some(Contents { extent, decompressed, index })
+        Some(Contents { debug_file, extent, decompressed, index })
     }
 
     fn open<'a>(&self, binary: &Binary, bytes: &'a [u8]) -> Frames<'a> {
@@ -66,6 +76,7 @@ impl DebugFrame {
         window: &Range<u64>,
     ) -> Option<(Frames<'a>, Found<'a>)> {
         let contents = self.contents.get_or_init(|| self.read(binary)).as_ref()?;
+        let binary = contents.debug_file.as_ref().unwrap_or(binary);
         let bytes = contents.decompressed.as_deref().unwrap_or(binary.data(contents.extent));
         let (mut frames, index) = (self.open(binary, bytes), &contents.index);
         let read = |at: usize| frames.fde(index[at].1).map(|fde| (fde.len(), fde));

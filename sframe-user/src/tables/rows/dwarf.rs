@@ -168,6 +168,14 @@ impl<'a, S: UnwindSection<Bytes<'a>>> Frame<'_, S> {
             Value::Sum(Base::Register(number), offset) => {
                 Some(Cfa::Register(self.register(number)?, offset.try_into().ok()?))
             }
+            Value::LoadedTwice(Base::Register(number), offset, second, addend) => {
+                Some(Cfa::LoadedTwice {
+                    register: self.register(number)?,
+                    offset: offset.try_into().ok()?,
+                    second: second.try_into().ok()?,
+                    addend: addend.try_into().ok()?,
+                })
+            }
             Value::Loaded(base, offset, addend) => {
                 let (offset, addend) = (offset.try_into().ok()?, addend.try_into().ok()?);
                 match base {

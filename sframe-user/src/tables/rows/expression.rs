@@ -12,6 +12,8 @@ pub(super) enum Value {
     Sum(Base, i64),
     /// `*(base + offset) + addend`
     Loaded(Base, i64, i64),
+    /// `*(*(base + offset) + second) + addend`
+    LoadedTwice(Base, i64, i64, i64),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,8 +30,11 @@ impl Value {
     pub const CFA: Self = Self::Sum(Base::Cfa, 0);
 
     pub fn load(self) -> Option<Self> {
-        let Self::Sum(base, offset) = self else { return None };
-        Some(Self::Loaded(base, offset, 0))
+        match self {
+            Self::Sum(base, offset) => Some(Self::Loaded(base, offset, 0)),
+            Self::Loaded(base, offset, second) => Some(Self::LoadedTwice(base, offset, second, 0)),
+            _ => None,
+        }
     }
 
     /// This value, with `cfa` put in for [`Base::Cfa`].
@@ -42,7 +47,10 @@ impl Value {
     }
 
     fn plus(mut self, constant: i64) -> Option<Self> {
-        let (Self::Constant(last) | Self::Sum(_, last) | Self::Loaded(_, _, last)) = &mut self;
+        let (Self::Constant(last)
+        | Self::Sum(_, last)
+        | Self::Loaded(.., last)
+        | Self::LoadedTwice(.., last)) = &mut self;
         *last = last.checked_add(constant)?;
         Some(self)
     }

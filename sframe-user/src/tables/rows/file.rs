@@ -6,7 +6,8 @@ use sframe_common::{page::PAGE_BYTES, rule::Source};
 
 use super::{
     Row,
-    code::{Flow, Reader},
+    code::{Call, Flow, Reader},
+    debug_frame::Elsewhere,
     source::RuleSource as _,
     sources::{Flattened, Sources},
     trampolines,
@@ -20,6 +21,7 @@ const MAX_PARTS: usize = 64;
 /// A file's unwind tables. Opening is cheap, and each page costs only its own functions.
 pub struct Tables {
     pub(super) binary: Binary,
+    debug_frame: Option<Elsewhere>,
     /// `None` for a file that we cannot walk through.
     pub(super) sources: OnceLock<Option<Sources>>,
 }
@@ -35,7 +37,11 @@ pub struct Page {
 
 impl Tables {
     pub fn new(binary: Binary) -> Self {
-        Self { binary, sources: OnceLock::new() }
+        Self::with_debug_frame(binary, None)
+    }
+
+    pub fn with_debug_frame(binary: Binary, debug_frame: Option<Elsewhere>) -> Self {
+        Self { binary, debug_frame, sources: OnceLock::new() }
     }
 
     pub fn binary(&self) -> &Binary {
@@ -72,6 +78,8 @@ impl Tables {
     /// where no symbol does.
     pub fn parts_of(&self, function: Range<u64>) -> Vec<Range<u64>> {
         let Some(sources) = self.sources() else { return vec![function] };
+        let told = self.function_at(function.start).map_or(0, |it| it.end);
+        let function = function.start..function.end.max(told);
         let end = function.end.min(function.start.saturating_add(MAX_FUNCTION_BYTES));
         let (mut reader, mut parts) =
             (Reader::new(&self.binary, sources.arch), vec![function.clone()]);
@@ -89,6 +97,28 @@ impl Tables {
             }
         }
         parts
+    }
+
+    pub fn call_before(&self, address: u64) -> Option<Call> {
+        Reader::new(&self.binary, self.sources()?.arch).call_before(address)
+    }
+
+    /// Whether this is where a library has a fiber's first function return to.
+    pub fn is_planted(&self, address: u64) -> bool {
+        let is_inside = self.function_at(address).is_some_and(|it| it.start < address);
+        // In a function that has a table, it is rather a label that was kept for a jump.
+        !is_inside
+            && self
+                .sources()
+                .is_some_and(|it| Reader::new(&self.binary, it.arch).is_planted(address))
+    }
+
+    /// Whether the function that the tables have at `address` has no use for a return address.
+    pub fn never_returns(&self, address: u64) -> bool {
+        let found = self.sources().zip(self.function_at(address));
+        found.is_some_and(|(it, function)| {
+            Reader::new(&self.binary, it.arch).never_leaves(&function)
+        })
     }
 
     /// The kinds of table that the file has, each with its functions.
@@ -133,6 +163,6 @@ impl Tables {
     }
 
     pub(super) fn sources(&self) -> Option<&Sources> {
-        self.sources.get_or_init(|| Sources::find(&self.binary)).as_ref()
+        self.sources.get_or_init(|| Sources::find(&self.binary, self.debug_frame.clone())).as_ref()
     }
 }

@@ -28,10 +28,11 @@ mod trampolines;
 
 pub use self::spans::Row;
 pub use self::{
-    code::{Exit, exit_from, look_ahead},
+    code::{CALL_BYTES, Call, Exit, call_ending, exit_from, look_ahead},
     survey::{Disagreement, Survey},
 };
 pub use self::{
+    debug_frame::Elsewhere,
     ends::Ends,
     file::{Page, Tables},
 };

@@ -6,7 +6,7 @@ use sframe_common::{arch::Arch, rule::Action};
 
 use super::{
     code::{self, Code, Reach, Reader},
-    debug_frame::DebugFrame,
+    debug_frame::{DebugFrame, Elsewhere},
     eh_frame::EhFrame,
     entry,
     go::Go,
@@ -37,7 +37,7 @@ pub(super) struct Flattened {
 }
 
 impl Sources {
-    pub(super) fn find(binary: &Binary) -> Option<Self> {
+    pub(super) fn find(binary: &Binary, debug_frame: Option<Elsewhere>) -> Option<Self> {
         let arch = binary.arch().filter(|_| !binary.is_relocatable())?;
         let (sframe, eh_frame) = (SFrame::find(binary, arch), EhFrame::find(binary, arch));
         let sources = Self {
@@ -45,7 +45,7 @@ impl Sources {
             sframe,
             eh_frame,
             go: Go::find(binary, arch),
-            debug_frame: DebugFrame::new(arch),
+            debug_frame: DebugFrame::new(arch, debug_frame),
             code: Code::find(binary, arch),
             root: Reach::default(),
         };

@@ -23,6 +23,8 @@ pub const MAX_INFLATED_BYTES: u64 = 1 << 30;
 
 pub struct Sections {
     file: File,
+    /// Where the ELF file begins in that.
+    start: u64,
     pub endian: Endianness,
     pub machine: u16,
     pub headers: Vec<Header>,
@@ -34,17 +36,18 @@ pub type Header = SectionHeader64<Endianness>;
 impl Sections {
     /// `None` unless `file` is 64-bit ELF with section headers.
     pub fn of(file: &Kept) -> Option<Self> {
-        let cache = ReadCache::new(file.open().ok()?);
-        let header = FileHeader64::<Endianness>::parse(&cache).ok()?;
+        let (whole, start) = (ReadCache::new(file.open().ok()?), file.offset());
+        let cache = whole.range(start, file.bytes().len() as u64);
+        let header = FileHeader64::<Endianness>::parse(cache).ok()?;
         let endian = header.endian().ok()?;
-        let count = Some(header.shnum(endian, &cache).ok()?).filter(|count| *count <= 1 << 20)?;
+        let count = Some(header.shnum(endian, cache).ok()?).filter(|count| *count <= 1 << 20)?;
         let _while_read =
             memory::reserve((2 * count * size_of::<Header>()) as u64, Purpose::Names)?;
-        let headers = header.section_headers(endian, &cache).ok()?.to_vec();
+        let headers = header.section_headers(endian, cache).ok()?.to_vec();
         let machine = header.e_machine(endian);
-        let names = header.shstrndx(endian, &cache).ok();
-        let file = cache.into_inner();
-        let mut sections = Self { file, endian, machine, headers, names: Vec::new() };
+        let names = header.shstrndx(endian, cache).ok();
+        let file = whole.into_inner();
+        let mut sections = Self { file, start, endian, machine, headers, names: Vec::new() };
         let names = names.and_then(|index| sections.get(index));
         sections.names = names.and_then(|names| sections.read(names)).unwrap_or_default();
         Some(sections)
@@ -75,7 +78,7 @@ impl Sections {
         }
         let _while_read = memory::reserve(size, Purpose::Names)?;
         let mut bytes = vec![0; size as usize];
-        self.file.read_exact_at(&mut bytes, offset).ok()?;
+        self.file.read_exact_at(&mut bytes, offset.checked_add(self.start)?).ok()?;
         Some(bytes)
     }
 }

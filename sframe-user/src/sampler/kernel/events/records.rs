@@ -77,8 +77,14 @@ impl Assembler {
             kind::HANDOVER => {
                 let handover: Handover = read(record, 0)?;
                 let Partial { copy, cut_at } = self.copies.entry(handover.origin).or_default();
-                copy.handover =
-                    Handover { copy_end: cut_at.unwrap_or(handover.copy_end), ..handover };
+                copy.handover = handover;
+                if let Some(cut) = *cut_at {
+                    let [[start, end], [second, top]] = &mut copy.handover.copied;
+                    (*end, *top) =
+                        if (*start..*end).contains(&cut) { (cut, *second) } else { (*end, cut) };
+                }
+                // A stack for signals may lie above the thread's own, or within it.
+                copy.chunks.sort_by_key(|(address, _)| *address);
             }
             kind::FIELDS => {
                 let origin: Origin = read(record, offset_of!(Fields, origin))?;

@@ -20,8 +20,8 @@ fn send(assembler: &mut Assembler, fills: &[u8], fit: impl Fn(usize) -> bool) ->
         let chunk = Chunk { kind, origin, address, bytes: [*fill; CHUNK_BYTES] };
         assert!(assembler.add(bytes_of(&chunk), fit(index)).is_none());
     }
-    let (kind, copy_end) = (kind::HANDOVER.into(), address(fills.len()));
-    let handover = Handover { kind, origin, copy_end, ..Zeroable::zeroed() };
+    let (kind, copied) = (kind::HANDOVER.into(), [[BOTTOM, address(fills.len())], [0, 0]]);
+    let handover = Handover { kind, origin, copied, ..Zeroable::zeroed() };
     assert!(assembler.add(bytes_of(&handover), true).is_none());
     let header = SampleHeader { kind: kind::SAMPLE, origin, ..Zeroable::zeroed() };
     assembler.add(bytes_of(&header), true).unwrap().copy.unwrap()
@@ -30,7 +30,7 @@ fn send(assembler: &mut Assembler, fills: &[u8], fit: impl Fn(usize) -> bool) ->
 fn assert_holds(copy: &StackCopy, fills: &[u8]) {
     let found = copy.chunks.iter().map(|(address, chunk)| (*address, *chunk.bytes));
     assert!(found.eq((0..).map(address).zip(fills.iter().map(|fill| [*fill; CHUNK_BYTES]))));
-    assert_eq!(copy.handover.copy_end, address(fills.len()));
+    assert_eq!(copy.handover.copied[0], [BOTTOM, address(fills.len())]);
 }
 
 #[test]

@@ -44,6 +44,7 @@ pub struct History {
     /// The lines that were surely written before the latest sample.
     settled: Runs,
     later: VecDeque<Batch>,
+    last_written: Time,
     /// Of `settled` and `later`, at their most so far.
     reserved_runs: usize,
     reservation: Reservation,
@@ -85,6 +86,24 @@ impl History {
         self.names.get_index(number as usize).map(|name| &**name)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.settled.0.is_empty() && self.later.is_empty()
+    }
+
+    /// No line is newer.
+    pub fn last_written(&self) -> Time {
+        self.last_written
+    }
+
+    /// Numbers a name that is on no line.
+    pub fn adopt(&mut self, name: &[u8]) -> Option<Listing> {
+        let number = self.names.get_index_of(name).or_else(|| {
+            let has_room = self.reservation.grow(ENTRY_BYTES + name.len() as u64, Purpose::Names);
+            has_room.then(|| self.names.insert_full(name.into()).0)
+        });
+        Some(Listing::Name(number? as u32))
+    }
+
     /// Adds lines that were written after `last_look`. `None` if they are beyond the limits.
     pub fn add(&mut self, news: &News, last_look: Time) -> Option<()> {
         let mut runs = Runs::default();
@@ -101,6 +120,7 @@ impl History {
         }
         if news.starts_afresh || !runs.0.is_empty() {
             let written = last_look..news.written_by.max(last_look);
+            self.last_written = written.end;
             self.later.push_back(Batch { runs, written, starts_afresh: news.starts_afresh });
         }
         Some(())

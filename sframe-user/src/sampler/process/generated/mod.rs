@@ -27,10 +27,13 @@ pub use self::memory::CodeReader;
 /// A ticket's lowest bit tells the number of an awaited address from that of a name, plus 1.
 const IS_AWAITED: u64 = 1;
 const NAMELESS: u64 = 0;
+const COMPARED_BYTES: usize = 32;
 
 pub struct Generated {
     pid: u32,
     map: Mutex<Map>,
+    /// That of the process that it was forked from, and when. Its map lists what both have.
+    parent: Option<(Arc<Self>, Time)>,
 }
 
 #[derive(Default)]
@@ -44,11 +47,15 @@ struct Map {
 
 impl Generated {
     /// `threads` are one of the process's, and its main one.
-    pub fn of(threads: [u32; 2]) -> Self {
+    pub fn of(threads: [u32; 2], parent: Option<(Arc<Self>, Time)>) -> Self {
         let find = move || threads.into_iter().find_map(MapLocation::of_thread);
         let location = patience::attempt(Subject::Process(threads[1]), find).flatten();
         let source = location.map(|location| (Arc::new(location), Reader::default()));
-        Self { pid: threads[1], map: Mutex::new(Map { source, ..Map::default() }) }
+        // One that has listed nothing only passes on what it got.
+        let parent = parent.map(|(it, time)| {
+            it.parent.clone().filter(|_| it.map.lock().history.is_empty()).unwrap_or((it, time))
+        });
+        Self { pid: threads[1], map: Mutex::new(Map { source, ..Map::default() }), parent }
     }
 
     /// Stands for the function that was at `address` at `time`, and tells nothing of the address.
@@ -57,13 +64,33 @@ impl Generated {
         if map.last_look <= time {
             map.look(self.pid);
         }
-        match map.history.at(address, time) {
+        let own = map.history.at(address, time);
+        match own.or_else(|| map.history.adopt(&self.inherited(address, time)?)) {
             Some(Listing::Name(number)) => (u64::from(number) + 1) << 1,
             None if map.source.is_some() => {
                 map.awaited.number_of(address).map_or(NAMELESS, |number| number << 1 | IS_AWAITED)
             }
             _ => NAMELESS,
         }
+    }
+
+    /// The parent's name for an address, unless it may have listed that for code of its own.
+    fn inherited(&self, address: u64, time: Time) -> Option<Vec<u8>> {
+        let (parent, forked_at) = self.parent.as_ref()?;
+        let mut map = parent.map.lock();
+        if map.last_look <= time {
+            map.look(parent.pid);
+        }
+        let Listing::Name(number) = map.history.at(address, time)? else { return None };
+        let pids = [self.pid, parent.pid];
+        let have_same_code = move || {
+            let [own, theirs] =
+                pids.map(|pid| CodeReader::new([pid; 2]).read::<COMPARED_BYTES>(address));
+            own.is_some() && own == theirs
+        };
+        let is_shared = map.history.last_written() <= *forked_at + clock::file_tick()
+            || patience::attempt(Subject::Process(self.pid), have_same_code)?;
+        map.history.name(number).filter(|_| is_shared).map(<[u8]>::to_vec)
     }
 
     /// Looks for lines that name the addresses which are still waiting for one.

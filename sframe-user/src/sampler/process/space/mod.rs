@@ -19,7 +19,9 @@ use sframe_common::{
     time::Time,
 };
 
-use super::{Attached, Code, Files, Generated, Image, Module, files::OpenFile};
+use super::{
+    Attached, Code, Files, Generated, Image, Module, files::OpenFile, procfs::without_deleted,
+};
 use crate::{
     runtimes::{Access, Runtime},
     sampler::kernel::events::Mapped,
@@ -37,6 +39,8 @@ pub struct Space {
     /// Sorted and disjoint. A forked child shares them until either maps something.
     mappings: Arc<Vec<Mapping>>,
     generated: OnceLock<Arc<Module>>,
+    /// The generated code that it got from its parent, and when.
+    inherited: Option<(Arc<Module>, Time)>,
     /// Versions of the kernel's mappings before this one may have code that we have forgotten.
     forgotten_until: u64,
 }
@@ -48,6 +52,8 @@ pub struct Mapping {
     pub since_version: u64,
     /// Whether it has taken the place of another, so that it may well give way in turn.
     is_a_successor: bool,
+    /// Whether that was a file's, so that it may hold a copy of the file's code.
+    covers_a_file: bool,
     region: Arc<Region>,
 }
 
@@ -73,7 +79,16 @@ enum Backing {
 impl Space {
     pub fn new(name: Box<[u8]>, parent: u32, is_whole: bool) -> Self {
         let (mappings, generated) = Default::default();
-        Self { name, is_whole, parent, attached: None, mappings, generated, forgotten_until: 0 }
+        Self {
+            name,
+            is_whole,
+            parent,
+            attached: None,
+            mappings,
+            generated,
+            inherited: None,
+            forgotten_until: 0,
+        }
     }
 
     /// For a process whose past we have missed, so that the kernel may have any code of it.
@@ -81,8 +96,13 @@ impl Space {
         Self { forgotten_until: next_version, ..Self::new(Box::default(), 0, false) }
     }
 
-    pub fn fork(&self, own_pid: u32) -> Self {
+    pub fn fork(&self, own_pid: u32, time: Time) -> Self {
         Self {
+            inherited: self
+                .generated
+                .get()
+                .map(|it| (Arc::clone(it), time))
+                .or_else(|| self.inherited.clone()),
             attached: self.attached.clone(),
             mappings: Arc::clone(&self.mappings),
             forgotten_until: self.forgotten_until,
@@ -117,7 +137,11 @@ impl Space {
     }
 
     fn generated(&self, threads: [u32; 2]) -> &Arc<Module> {
-        let code = || Code::Generated(Box::new(Generated::of(threads)));
+        let parent = || match self.inherited.as_ref().map(|(module, time)| (&module.code, *time))? {
+            (Code::Generated(code), time) => Some((Arc::clone(code), time)),
+            _ => None,
+        };
+        let code = || Code::Generated(Arc::new(Generated::of(threads, parent())));
         self.generated.get_or_init(|| Module::new("[anon]", code()))
     }
 
@@ -133,8 +157,13 @@ impl Space {
             addresses.start = addresses.start.saturating_sub(1);
         }
         let since_version = if is_late { next_version } else { self.forgotten_until };
-        let mut new =
-            Mapping { addresses, since_version, is_a_successor: false, region: Arc::new(region) };
+        let mut new = Mapping {
+            addresses,
+            since_version,
+            is_a_successor: false,
+            covers_a_file: false,
+            region: Arc::new(region),
+        };
 
         let mappings = Arc::make_mut(&mut self.mappings);
         let touching = mappings.partition_point(|old| old.addresses.end < new.addresses.start)
@@ -148,10 +177,12 @@ impl Space {
                 new.addresses = new.addresses.start.min(old.addresses.start)
                     ..new.addresses.end.max(old.addresses.end);
                 new.since_version = new.since_version.max(old.since_version);
+                new.covers_a_file |= old.covers_a_file;
                 new.region = Arc::clone(&old.region);
                 continue;
             }
             new.is_a_successor |= overlaps && old.is_a_successor;
+            new.covers_a_file |= overlaps && old.region.mapped.file.inode != 0;
             if overlaps && old.region.is_same_code(&new.region) {
                 new.since_version = new.since_version.max(old.since_version);
             } else {
@@ -301,7 +332,7 @@ impl Mapping {
     /// Whether its file is worth opening anew for a sample of this time.
     pub fn is_outdated(&self, time: Time) -> bool {
         let Some(Backing::Module { module, missed_at, .. }) = self.region.backing.get() else {
-            return false;
+            return self.covers_a_file && self.region.is_generated();
         };
         match &module.code {
             // It may have been read from an equal file, which has changed by itself.
@@ -338,7 +369,8 @@ fn is_vdso(mapped: &Mapped) -> bool {
 
 fn is_anonymous(mapped: &Mapped) -> bool {
     (mapped.file.inode == 0 && !is_vdso(mapped) && !is_probe_page(mapped))
-        || mapped.file.path.as_os_str() == "/dev/zero"
+        // Shared memory, and huge pages, are in files of the kernel's own.
+        || matches!(without_deleted(&mapped.file.path).to_str(), Some("/dev/zero" | "/anon_hugepage"))
 }
 
 /// For code that is in no file, perf and `/proc` give different offsets.
@@ -409,13 +441,10 @@ impl Region {
         let file = if is_vdso(mapped) { files.vdso(mapped) } else { files.open(mapped, viewers) };
         let Some(module) = file.module.clone() else { return Backing::Generated };
         let (module, bias) = match &module.code {
-            Code::File(image) => {
-                match image.tables.binary().load_bias(mapped.addresses.clone(), mapped.file_offset)
-                {
-                    Some(bias) => (module, bias),
-                    None => (Module::new(&module.path, Code::Unreadable), file_start(mapped)),
-                }
-            }
+            Code::File(_) => match file.bias(mapped) {
+                Some(bias) => (module, bias),
+                None => (Module::new(&module.path, Code::Unreadable), file_start(mapped)),
+            },
             _ => (module, file_start(mapped)),
         };
         let may_pass = || mapped.time.is_some() || mapped.file.subject().is_stuck();

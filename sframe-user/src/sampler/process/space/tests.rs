@@ -32,7 +32,7 @@ fn at(space: &Space, slot: u64) -> Option<(u64, u64)> {
 fn a_mapping_splits_the_one_below_it_and_leaves_a_forked_child_alone() {
     let mut space = empty();
     assert!(!space.map(Region::new(mapped(1..4, 7)), 1, false));
-    let child = space.fork(0);
+    let child = space.fork(0, sframe_common::time::Time::ZERO);
     assert!(space.map(Region::new(mapped(2..3, 8)), 5, false));
     let slots = |space| [0, 1, 2, 3, 4].map(|slot| at(space, slot));
     assert_eq!(slots(&space), [None, Some((7, 0)), Some((8, 5)), Some((7, 0)), None]);

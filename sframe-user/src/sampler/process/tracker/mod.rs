@@ -30,6 +30,8 @@ const MAX_WARNINGS: usize = 100;
 pub struct Tracker<M> {
     pub files: Files,
     pub reads_go_labels: bool,
+    /// That of the change in hand.
+    pub time: Time,
     /// Set when code gives way to other code in a process that has been sampled. Until we hear of
     /// that, the kernel walks by the wrong rules.
     pub has_outdated_the_kernel: bool,
@@ -90,6 +92,7 @@ impl<M: Machine> Tracker<M> {
         let mut tracker = Self {
             files,
             reads_go_labels: false,
+            time: Time::ZERO,
             has_outdated_the_kernel: false,
             processes,
             scope,
@@ -172,7 +175,7 @@ impl<M: Machine> Tracker<M> {
             self.read(parent);
         }
         if let Some(process) = self.processes.get(&parent) {
-            let child = Process::new(process.space.fork(parent), process.in_scope);
+            let child = Process::new(process.space.fork(parent, self.time), process.in_scope);
             self.processes.insert(pid, child);
         }
     }

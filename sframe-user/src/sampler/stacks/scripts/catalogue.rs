@@ -19,7 +19,7 @@ use sframe_common::{
 
 use super::{late::Jit, sources::Copied};
 use crate::{
-    runtimes::{Function, Language, Live, Place, PlaceKind, Reader},
+    runtimes::{Called, Function, Language, Live, Place, PlaceKind, Reader},
     sampler::{
         kernel::{SentFunctions, events::Excerpt},
         process::{Code, Image, Module},
@@ -141,32 +141,34 @@ impl Catalogue {
     ) {
         self.age_if_due();
         let process = self.sent.process(header, runtime.image.table);
-        let frames =
-            || entries.iter().filter(|it| !it.is_anchor()).map(|it| (it.key(process), *it));
-        let mut new = HashMap::default();
-        for (key, entry) in frames() {
-            if !self.generations[0].known.contains_key(&key) {
+        let (mut new, mut owner) = (HashMap::default(), 0);
+        for &entry in entries.iter().filter(|it| !it.is_anchor()) {
+            let key = entry.key(process);
+            if !entry.is_frame() {
+                owner = entry.address();
+            } else if !self.generations[0].known.contains_key(&key) {
                 match self.generations[1].known.remove(&key) {
                     Some(known) => self.keep(key, known),
-                    None => drop(new.insert(key, entry)),
+                    None => drop(new.insert(key, Called { entry, owner })),
                 }
             }
         }
         if !new.is_empty() {
             self.learn(header, runtime, new);
         }
-        found.extend(frames().map(|(key, _)| Arc::clone(&self.generations[0].known[&key])));
+        let keys = entries.iter().filter(|it| it.is_frame()).map(|it| it.key(process));
+        found.extend(keys.map(|key| Arc::clone(&self.generations[0].known[&key])));
     }
 
-    fn learn(&mut self, header: &SampleHeader, runtime: Loaded, new: HashMap<u64, Entry>) {
+    fn learn(&mut self, header: &SampleHeader, runtime: Loaded, new: HashMap<u64, Called>) {
         let (Loaded { image, bias, language }, origin) = (runtime, header.origin);
         let mut lacking = Vec::new();
-        for (key, entry) in new {
+        for (key, called) in new {
             let excerpts = self.take_excerpts(key);
             let mut copied = Copied { excerpts: &excerpts, file: None };
-            let function = reader(image).and_then(|it| it.function(bias, entry, &mut copied));
+            let function = reader(image).and_then(|it| it.function(bias, called, &mut copied));
             if function.as_ref().is_none_or(|it| !it.is_whole) {
-                lacking.push((key, entry, excerpts));
+                lacking.push((key, called, excerpts));
             }
             self.add(key, language, function);
         }
@@ -174,12 +176,12 @@ impl Catalogue {
             return;
         }
         let (keys, image) = (Vec::from_iter(lacking.iter().map(|it| it.0)), Arc::clone(image));
-        let read = move |(_, entry, excerpts): (u64, Entry, Vec<Excerpt>)| {
+        let read = move |(_, called, excerpts): (u64, Called, Vec<Excerpt>)| {
             let (reader, file) = (reader(&image)?, Some((image.tables.binary(), bias)));
             let mut copied = Copied { excerpts: &excerpts, file };
-            match image.file().while_unchanged(|| reader.function(bias, entry, &mut copied)) {
+            match image.file().while_unchanged(|| reader.function(bias, called, &mut copied)) {
                 Some(whole) if whole.is_whole => Some(whole),
-                part => reader.function(bias, entry, &mut Live([origin.tid, origin.pid])).or(part),
+                part => reader.function(bias, called, &mut Live([origin.tid, origin.pid])).or(part),
             }
         };
         let read_all = move || Vec::from_iter(lacking.into_iter().map(read));

@@ -188,7 +188,10 @@ impl Compiled {
                 && (shape == Shape::UNKNOWN
                     || self.innermost_bytes(all, depth).is_some_and(|it| it != shape.bytes()))
             {
-                shapes.put(walked.entry.site_key(self.jit.process, walked.word.address()), shape);
+                shapes.put(
+                    walked.entry.site_key(self.jit.process, walked.word.address()),
+                    shape.0.into(),
+                );
                 stop = Some(Stop::UncertainCaller);
                 break;
             }

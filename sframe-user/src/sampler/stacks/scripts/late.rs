@@ -85,8 +85,10 @@ impl Jit {
                         let shape = shape(rows::exit_from(&HOST, cursor.pc, |at| {
                             code.read(at).unwrap_or_default()
                         }));
-                        shapes
-                            .put(found.entry.site_key(jit.process, cursor.lookup_address()), shape);
+                        shapes.put(
+                            found.entry.site_key(jit.process, cursor.lookup_address()),
+                            shape.0.into(),
+                        );
                         shape.rule()
                     }
                     Verdict::Elsewhere => return Next::Pause,

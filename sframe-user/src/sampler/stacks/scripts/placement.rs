@@ -26,6 +26,8 @@ pub struct Placement {
     pub runs: Vec<Run>,
     /// Whether a call of the interpreter lacks frames that it must have.
     pub has_gap: bool,
+    /// Whether the one run is at a frame that is no call of the interpreter, and stands for none.
+    pub has_no_call: bool,
 }
 
 impl Placement {
@@ -56,7 +58,33 @@ pub fn by_address(entries: &[Entry], roles: &[Role], pointers: &[u64]) -> Placem
     }
     let is_bare = |depth: &usize| runs.binary_search_by_key(depth, |(_, at)| *at).is_err();
     let has_gap = calls(roles).any(|depth| depth >= EDGE_FRAMES && is_bare(&depth));
-    Placement { runs, has_gap }
+    Placement { runs, has_gap, has_no_call: false }
+}
+
+/// Runs and calls are paired from the root, since the innermost of either may be starting or ending,
+/// and lack the other. `is_whole` says that both stacks reach their roots.
+pub fn by_count(entries: &[Entry], roles: &[Role], is_whole: bool) -> Placement {
+    let (mut ends, mut count) = (Vec::new(), 0);
+    for entry in entries {
+        if entry.is_anchor() { ends.push(count) } else { count += 1 }
+    }
+    let mut calls: Vec<usize> = calls(roles).collect();
+    let mut has_no_call = false;
+    if is_whole {
+        if calls.len().abs_diff(ends.len()) > 1 {
+            return Placement { has_gap: true, ..Placement::default() };
+        }
+        let pairs = calls.len().min(ends.len());
+        calls.drain(..calls.len() - pairs);
+        ends.drain(..ends.len() - pairs);
+        // Beyond the last anchor are functions in C, or those that have resumed a fiber.
+        ends.pop();
+        ends.push(count);
+        has_no_call = calls.is_empty();
+        calls.extend(roles.iter().rposition(|it| *it == Role::Runtime).filter(|_| has_no_call));
+    }
+    let runs = [0].iter().chain(&ends).zip(&ends).map(|(start, end)| *start..*end).zip(calls);
+    Placement { runs: runs.collect(), has_gap: false, has_no_call }
 }
 
 /// For a runtime that leaves no address, and calls its interpreter once for each of `count` frames.
@@ -74,11 +102,11 @@ pub fn in_pairs(count: usize, roles: &[Role], is_whole: bool) -> Placement {
     let skipped = match is_whole {
         true if has_one_more && (may_be_bare || !fits(0)) => 1,
         true if !fits(0) && may_be_bare && fits(1) => 1,
-        true if !fits(0) => return Placement { runs: Vec::new(), has_gap: true },
+        true if !fits(0) => return Placement { has_gap: true, ..Placement::default() },
         _ => 0,
     };
     let runs = (0..count).map(|frame| frame..frame + 1).zip(calls.into_iter().skip(skipped));
-    Placement { runs: runs.collect(), has_gap: false }
+    Placement { runs: runs.collect(), ..Placement::default() }
 }
 
 pub fn is_at_edge(roles: &[Role]) -> bool {

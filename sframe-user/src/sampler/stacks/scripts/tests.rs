@@ -2,7 +2,7 @@ use sframe_common::script::Entry;
 
 use super::placement::{
     Role::{self, Interpreter, Other, Runtime},
-    by_address, in_pairs,
+    by_address, by_count, in_pairs,
 };
 
 const FRAME: Entry = Entry::frame(1, 0, 0);
@@ -42,4 +42,14 @@ fn pairs_are_counted_from_the_root() {
     assert_eq!(in_pairs(2, &ROLES, true).runs, [(0..1, 1), (1..2, 4)]);
     assert_eq!(in_pairs(1, &ROLES, true).runs, [(0..1, 4)]);
     assert!(in_pairs(3, &ROLES, true).has_gap);
+}
+
+#[test]
+fn counted_runs_may_be_one_more_or_one_fewer_than_the_calls() {
+    const END: Entry = Entry::anchor(0);
+    let runs = |entries: &[Entry]| by_count(entries, &ROLES, true).runs;
+    assert_eq!(runs(&[FRAME, FRAME, END, FRAME, END]), [(0..2, 1), (2..3, 4)]);
+    assert_eq!(runs(&[FRAME, END, FRAME]), [(0..2, 4)]);
+    assert_eq!(runs(&[FRAME, END, FRAME, END, FRAME, END]), [(0..2, 1), (2..3, 4)]);
+    assert!(by_count(&[FRAME], &ROLES, true).has_gap);
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use sframe_common::{
     address::CodeAddress,
+    rule::Source,
     script::{Description, Entry},
     stop::Stop,
 };
@@ -14,6 +15,7 @@ use super::{
     late::Jit,
     placement::{self, Placement, Role},
 };
+use crate::runtimes::{Anchoring, CompiledFrames};
 use crate::sampler::{
     kernel::{Frames, Shapes, events::RawSample},
     process::{Code, Files, Image, Module, Space},
@@ -95,11 +97,11 @@ impl Weaver {
             let Code::File(image) = &module.code else { return None };
             let runtime = image.runtime.as_ref().filter(|_| image.table == section.table)?;
             let is_current = runtime.landmark.start.wrapping_add(bias) == section.code;
-            let pairs_frames = runtime.reader()?.pairs_frames();
+            let reader = runtime.reader()?;
             let loaded = Loaded { image, bias, language: runtime.language };
-            is_current.then_some((loaded, pairs_frames, section.status.stop(), entries))
+            is_current.then_some((loaded, reader, section.status.stop(), entries))
         });
-        let Some((runtime, pairs_frames, script_stop, entries)) = described else {
+        let Some((runtime, reader, script_stop, entries)) = described else {
             let is_early =
                 self.shown != Frames::Native && stop.is_none() && native.iter().any(is_interpreter);
             let stop = Some(Stop::ScriptTooEarly);
@@ -109,14 +111,26 @@ impl Weaver {
         self.entries.extend(entries);
         self.functions.clear();
         self.catalogue.look_up(&raw.header, runtime, &self.entries, &mut self.functions);
+        self.entries.retain(|it| it.is_frame() || it.is_anchor());
 
         let pointers: Vec<_> = walked.iter().map(|frame| frame.sp).collect();
         let mut roles: Vec<_> = native.iter().map(|frame| role(frame, runtime.image)).collect();
-        let place = |roles: &[Role], stop: Option<Stop>| match pairs_frames {
-            true => {
-                placement::in_pairs(self.functions.len(), roles, stop.or(script_stop).is_none())
+        if let Some(compiled) = reader.compiled_frames() {
+            adopt_generated(&mut roles, walked, compiled);
+        }
+        let anchoring = reader.anchoring();
+        // A runtime that is shutting down frees what would have told us that it runs nothing.
+        let is_idle = anchoring == Anchoring::ByCount
+            && self.entries.is_empty()
+            && !roles.contains(&Role::Interpreter);
+        let script_stop = script_stop.filter(|_| !is_idle);
+        let place = |roles: &[Role], stop: Option<Stop>| {
+            let is_whole = stop.or(script_stop).is_none();
+            match anchoring {
+                Anchoring::ByAddress => placement::by_address(&self.entries, roles, &pointers),
+                Anchoring::ByCount => placement::by_count(&self.entries, roles, is_whole),
+                Anchoring::EachFrame => placement::in_pairs(self.functions.len(), roles, is_whole),
             }
-            false => placement::by_address(&self.entries, roles, &pointers),
         };
         let mut placement = place(&roles, stop);
         let beyond = placement.runs.last().map_or(0, |(_, depth)| depth + 1);
@@ -132,7 +146,7 @@ impl Weaver {
         let is_ill_fitting = placement.has_gap || placement.placed() < self.functions.len();
         // A call that is starting has left what an earlier one wrote, and nothing has confirmed it.
         let is_cut = matches!(script_stop, Some(Stop::TooDeep | Stop::OutOfTime));
-        let is_checked = !pairs_frames && stop.is_none() && !is_cut;
+        let is_checked = anchoring != Anchoring::EachFrame && stop.is_none() && !is_cut;
         if is_ill_fitting && is_checked && placement::is_at_edge(&roles) {
             let stop = Some(Stop::BadScriptFrame);
             return Some(Woven { frames: native.to_vec(), stop, script_frames: 0 });
@@ -152,7 +166,7 @@ impl Weaver {
         roles: &[Role],
         placement: &Placement,
     ) -> Vec<Frame<'a>> {
-        let positions = self.entries.iter().filter(|it| !it.is_anchor()).map(|it| it.position);
+        let positions = self.entries.iter().filter(|it| it.is_frame()).map(|it| it.position);
         let mut script = self.functions.iter().zip(positions).map(|(known, position)| {
             let line = known.function.as_ref().map_or(0, |function| function.line(position));
             Frame { module: &known.module, address: line.into() }
@@ -168,7 +182,8 @@ impl Weaver {
         let (mut next, mut left) = (0, self.functions.len());
         for (run, depth) in placement.runs.iter().filter(|(run, _)| !run.is_empty()) {
             // A step by frame pointer from generated code can pass over the interpreter's frame.
-            frames.extend(callees(next..depth + usize::from(roles[*depth] == Role::Generated)));
+            let stays = roles[*depth] == Role::Generated || placement.has_no_call;
+            frames.extend(callees(next..depth + usize::from(stays)));
             frames.extend(script.by_ref().take(run.len()));
             (next, left) = (depth + 1, left - run.len());
         }
@@ -191,6 +206,19 @@ fn role(frame: &Frame, runtime: &Arc<Image>) -> Role {
         Some(_) => Role::Runtime,
         None if matches!(frame.module.code, Code::Generated(_)) => Role::Generated,
         None => Role::Other,
+    }
+}
+
+/// The generated code that a runtime runs is as much its own as that in its file.
+fn adopt_generated(roles: &mut [Role], walked: &[Walked], compiled: CompiledFrames) {
+    for depth in (1..roles.len()).rev() {
+        let is_usual = walked[depth - 1].word.source_code() == Source::Runtime as u8;
+        if let [role @ Role::Generated, Role::Runtime | Role::Interpreter] =
+            &mut roles[depth - 1..=depth]
+        {
+            let is_call = is_usual && compiled == CompiledFrames::InInterpreter;
+            *role = if is_call { Role::Interpreter } else { Role::Runtime };
+        }
     }
 }
 

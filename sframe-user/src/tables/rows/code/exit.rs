@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use foldhash::HashSet;
 use sframe_common::{
     arch::{Arch, Machine},
-    rule::Register,
+    rule::{Cfa, Place, Register, Step},
 };
 
 use super::{
@@ -40,6 +40,8 @@ pub struct Ahead {
     pub has_called: bool,
     /// How far SP goes up on the ways that have none.
     pub rise: u64,
+    /// To the caller, if the exit is on the stack.
+    pub step: Option<Step>,
 }
 
 /// In terms of the registers and the memory at the start.
@@ -95,7 +97,8 @@ pub fn look_ahead(arch: &Arch, address: u64, mut code: impl FnMut(u64) -> [u8; 1
                 rise = rise.max(at.max(0) as u64);
             }
             if let Some(exit) = path.exit(arch, instruction.flow) {
-                return Ahead { exit, has_called: path.has_called, rise };
+                let step = path.step(arch, exit);
+                return Ahead { exit, has_called: path.has_called, rise, step };
             }
             if !path.has_called && path.is_between_frames(arch, &bytes) {
                 fallback = Exit::BetweenFrames;
@@ -113,7 +116,7 @@ pub fn look_ahead(arch: &Arch, address: u64, mut code: impl FnMut(u64) -> [u8; 1
             }
         }
     }
-    Ahead { exit: fallback, has_called: false, rise }
+    Ahead { exit: fallback, has_called: false, rise, step: None }
 }
 
 impl Path {
@@ -187,6 +190,26 @@ impl Path {
             Value::Link => Some(Exit::Stack { bytes: 0, keeps_fp }),
             _ => None,
         }
+    }
+
+    /// At a return.
+    fn step(&self, arch: &Arch, exit: Exit) -> Option<Step> {
+        let (Exit::Stack { bytes, .. }, Value::Sp(sp)) = (exit, self.get(arch.sp)?) else {
+            return None;
+        };
+        let size = sp.checked_add(if Convention::of(arch).link.is_some() { 0 } else { 8 })?;
+        let slot = |from_sp: i32| from_sp.checked_sub(size).map_or(Place::Unknown, Place::AtCfa);
+        let ra = if bytes == 0 {
+            Place::Register(arch.ra, 0)
+        } else {
+            slot(i32::try_from(bytes).ok()? - 8)
+        };
+        let fp = match self.get(arch.fp) {
+            Some(Value::Fp(0)) => Place::Unchanged,
+            Some(Value::AtSp(at)) => slot(at),
+            _ => Place::Unknown,
+        };
+        Some(Step { cfa: Cfa::Register(arch.sp, size), ra, fp, bx: Place::Unknown })
     }
 
     /// `bytes` are those of the instruction that has just run.

@@ -19,6 +19,9 @@ pub fn callers_sp(arch: &Arch, cfa: Cfa) -> u64 {
         Cfa::Loaded { register: base, offset, addend } => {
             add(memory(add(register(base), offset)), addend.into())
         }
+        Cfa::LoadedTwice { register: base, offset, second, addend } => {
+            add(memory(add(memory(add(register(base), offset)), second.into())), addend.into())
+        }
         Cfa::Indexed { index, offset, addend } => {
             let base = register(arch.sp).wrapping_add(register(index).wrapping_mul(8));
             add(memory(add(base, offset)), addend.into())
