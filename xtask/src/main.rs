@@ -87,12 +87,12 @@ enum Task {
     /// Work on every version of CPython that sframe reads
     #[command(subcommand)]
     Python(PythonTask),
-    /// Run the tests of Java and Node on every version, or on Debian's in a guest
+    /// Run the tests of Java, Node, Ruby and PHP on every version, or on Debian's in a guest
     Jits {
         /// Boot a guest of this architecture
         #[arg(long)]
         guest: Option<Arch>,
-        /// Run only the tests whose names contain this
+        /// Run only the tests whose names contain one of these, which commas separate
         filter: Option<String>,
     },
     /// Fuzz the parsers, side by side

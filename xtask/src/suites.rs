@@ -12,7 +12,9 @@ const HOST_ONLY: &[&str] = &[
     "endings::",
     "java::",
     "javascript::",
-    "jit::only_a_map",
+    "ruby::",
+    "php::",
+    "guest::languages::",
     "inspect::",
     // Emulated, the profiler is still reading busybox when these brief processes end.
     "jit::",
@@ -35,7 +37,7 @@ const HOST_ONLY: &[&str] = &[
 
 /// Left out of the guests with older kernels: these depend on the architecture alone.
 const NEWEST_KERNEL_ONLY: &[&str] =
-    &["frames::", "go::", "no_tables::", "guest::generated_code::", "guest::package::"];
+    &["fibers::", "frames::", "go::", "no_tables::", "guest::generated_code::", "guest::package::"];
 
 /// These are slow to emulate, and none depends on which architecture has which kernel.
 const TWO_MACHINES_SUFFICE: &[&str] = &[
@@ -97,9 +99,10 @@ pub const ONLY_WITH_ALL: &[&str] = &[
 ];
 
 /// Emulated, these take many minutes. So guests run them only for `cargo xtask jits`.
-pub const JITS: &[&str] = &["java::", "javascript::"];
-/// Those of them that need no more than one Java and one Node.
-pub const JITS_IN_GUESTS: &[&str] = &["java::own::", "javascript::own::"];
+pub const JITS: &[&str] = &["java::", "javascript::", "ruby::", "php::"];
+/// Those of them that need no more than one build of each.
+pub const JITS_IN_GUESTS: &[&str] =
+    &["java::own::", "javascript::own::", "ruby::own::", "php::own::", "guest::languages::"];
 
 const NEED_CONDA: &[&str] = &[
     "host::engines::our_image",
@@ -107,6 +110,8 @@ const NEED_CONDA: &[&str] = &[
     "host::serve::page::firefox::",
     "java::versions::",
     "javascript::versions::",
+    "ruby::versions::",
+    "php::versions::",
     "host::python::versions::",
     "sframe_versions::",
     "pointer_auth::with_sframe_v2",

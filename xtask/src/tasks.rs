@@ -55,6 +55,7 @@ pub fn bench(args: &[OsString]) -> Result<()> {
             &[setup::TESTS, setup::HOST_TESTS, setup::REAL_PROGRAMS, setup::PYTHON_PROGRAMS][..]
         }
         Some("python") => &[setup::PYTHON_PROGRAMS],
+        Some("scripts") => &[setup::SCRIPT_PROGRAMS],
         Some("jits") => &[setup::TESTS, setup::HOST_TESTS, setup::REAL_PROGRAMS, setup::JIT_PEERS],
         // For Go, and pprof.
         _ => &[setup::TESTS],

@@ -92,11 +92,13 @@ pub fn every_python(filter: Option<&str>) -> Result<()> {
 }
 
 pub fn every_jit(filter: Option<&str>) -> Result<()> {
-    let mut environment = environment(&[Tool::Special(setup::jits::every)])?;
+    let mut environment =
+        environment(&[Tool::Special(setup::jits::every), Tool::Special(setup::scripts::every)])?;
     environment.set("SFRAME_TEST_JIT_SECONDS", "3.5");
+    environment.set("SFRAME_TEST_SCRIPT_SECONDS", "11");
     let mut cargo = tasks::cargo_running_as_root(&environment, "test")?;
     cargo.args(["--workspace", "--test=system", "--", "--nocapture"]);
-    cargo.args(filter.map_or(suites::JITS.to_vec(), |filter| vec![filter])).run()
+    cargo.args(filter.map_or(suites::JITS.to_vec(), |it| it.split(',').collect())).run()
 }
 
 pub fn oracle(steps: u64) -> Result<()> {

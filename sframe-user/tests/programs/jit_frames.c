@@ -1,13 +1,15 @@
 /* jit-frames MS MODE: generated code that a frame pointer, or a perf map, could misreport.
    "leaf": outer calls leaf, which makes no frame.
    "unlinked": outer calls middle, whose frame is not in the chain, and that calls spin.
-   "reuse": one address is first, under early, and then second, under late. */
+   "reuse": one address is first, under early, and then second, under late.
+   "forked": a child calls the code that its parent has listed, under late. */
 #include "spin.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 
 /* OUTER calls its second argument, and MIDDLE its third. LEAF waits for the flag at its first. */
 #ifdef __x86_64__
@@ -61,6 +63,12 @@ int main(int argc, char **argv) {
     if (argv[2][0] == 'r') {
         early(ms, generate(0, OUTER, sizeof OUTER, "first"), spin);
         late(ms, generate(0, OUTER, sizeof OUTER, "second"), spin);
+        return 0;
+    }
+    if (argv[2][0] == 'f') {
+        Generated *inherited = generate(0, OUTER, sizeof OUTER, "inherited");
+        if (fork() == 0) late(ms, inherited, spin);
+        else wait(NULL);
         return 0;
     }
     void *callee = argv[2][0] == 'l' ? generate(64, LEAF, sizeof LEAF, "leaf")

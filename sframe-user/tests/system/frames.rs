@@ -1,6 +1,6 @@
 //! Frames of awkward shapes, and stacks that must be cut rather than guessed.
 
-use crate::support::{COLD_COPIES, MAIN, Profile, SPIN_MS, Stack, UNTABLED_CODE, program, record};
+use crate::support::{MAIN, Profile, SPIN_MS, Stack, UNTABLED_CODE, program, record};
 
 fn frames(name: &str, kinds: &[&str]) -> Profile {
     record(&[&[&program(name), SPIN_MS], kinds].concat())
@@ -14,10 +14,10 @@ pub fn assert_whole_in_handlers(profile: &Profile, main: &str) {
         "{signalled};outer_handler;handle;syscall;?;inner_handler;in_nested_handler"
     ));
 
-    profile.assert_chain_but(
-        COLD_COPIES,
-        &format!("{signalled};alternate_handler;on_alternate_stack"),
-    );
+    profile.assert_chain(&format!("{signalled};alternate_handler;on_alternate_stack"));
+    profile.assert_none("a first sample that is cut", |stack| {
+        stack.spins_in("on_alternate_stack") && stack.stop.as_deref() == Some("stack_copy_short")
+    });
 }
 
 /// Samples in the pattern's leaf stop for this reason, and none has a frame beyond the pattern.

@@ -1,6 +1,6 @@
 //! Generated code is walked by frame pointer, and named from its perf map.
 
-use crate::support::{MAIN, Profile, Scratch, Stack};
+use crate::support::{Excuse, MAIN, Profile, Scratch, Stack};
 
 /// Runs the rest of the line as PID 1, with a /tmp of its own. Descriptor 3 is the program.
 const CONTAINED: &str =
@@ -39,14 +39,20 @@ pub fn assert_no_caller_is_skipped(of_leaf: &Profile, of_spin: &Profile) {
         profile.assert_none("a wrong chain", |stack| stack.spins_in(function) && !is_right(stack));
     }
     of_leaf.assert_chain(&leaf);
-    let is_uncertain = |stack: &Stack| stack.stop.as_deref() == Some("uncertain_caller");
-    of_spin.assert_all("cut, with the reason", |stack| stack.spins_in("spin"), is_uncertain);
+    // Until a step by FP has been found false, the kernel takes those.
+    let is_yet_to_learn = Excuse { reasons: &["uncertain_caller"], percent: 50 };
+    of_spin.assert_chain_but(is_yet_to_learn, &spin);
 }
 
 #[test]
-fn a_function_without_a_linked_frame_has_its_caller_or_a_reason() {
+fn a_function_without_a_linked_frame_has_its_caller() {
     let both = record_frames("leaf unlinked");
     assert_no_caller_is_skipped(&both, &both);
+}
+
+#[test]
+fn a_forked_child_has_its_parents_names() {
+    record_frames("forked").assert_chain(&format!("{MAIN};late;inherited;spin"));
 }
 
 #[test]

@@ -31,7 +31,13 @@ pub const BETWEEN_FRAMES: Excuse = Excuse {
 /// it waits until its hits so far are in, and with them the tables that a deep stack needs.
 #[track_caller]
 pub fn hits(script: &mut Process, pauses: &[&str]) -> Vec<Value> {
-    let probe = "tracepoint:syscalls:sys_enter_getppid";
+    hits_of("getppid", script, pauses)
+}
+
+/// The same for another system call.
+#[track_caller]
+pub fn hits_of(call: &str, script: &mut Process, pauses: &[&str]) -> Vec<Value> {
+    let probe = &format!("tracepoint:syscalls:sys_enter_{call}");
     let trace = Process::spawn(command(&[SFRAME, "trace", probe, "--json", "-p", &script.pid()]));
     trace.wait_for_line("Sampling");
     script.send("\n");

@@ -1,4 +1,4 @@
-//! The programs that tests run in Java and Node, and their libraries.
+//! The programs that tests run in Java, Node, Ruby and PHP, and their libraries.
 
 use std::fs;
 use std::path::PathBuf;
@@ -21,9 +21,12 @@ pub fn build(arch: Arch) -> Result<PathBuf> {
     javac
         .args(["Graph", "Places", "Successors"].map(|it| sources.join(format!("java/{it}.java"))))
         .run()?;
-    for file in ["java/Virtual.java", "node/graph.js", "node/places.js", "node/successors.js"] {
-        let source = sources.join(file);
-        fs::copy(&source, folder.join(source.file_name().context("a source has no name")?))?;
+    fs::copy(sources.join("java/Virtual.java"), folder.join("Virtual.java"))?;
+    for runtime in ["node", "ruby", "php"] {
+        for entry in fs::read_dir(sources.join(runtime))? {
+            let entry = entry?;
+            fs::copy(entry.path(), folder.join(entry.file_name()))?;
+        }
     }
 
     let javac = fs::canonicalize(shell::step("sh").args(["-c", "command -v javac"]).read()?)?;

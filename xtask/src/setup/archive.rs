@@ -13,18 +13,36 @@ use crate::arch::Arch;
 use crate::paths;
 use crate::shell::{self, Run};
 
+const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
+
 pub struct Archive {
     arch: Arch,
     state: PathBuf,
+    /// A list that takes the place of the system's.
+    sources: Option<PathBuf>,
     _lock: File,
 }
 
 impl Archive {
     pub fn open(arch: Arch) -> Result<Self> {
+        Self::of_release(arch, None)
+    }
+
+    /// Another release than the system's comes from the same mirror.
+    pub fn of_release(arch: Arch, codename: Option<&str>) -> Result<Self> {
         ensure!(paths::has_program("apt-get"), "guests are made of Debian 12's packages, with apt");
-        let state = paths::cache()?.join(format!("apt-{}", arch.debian));
-        let archive = Self { arch, _lock: cache::lock(&state)?, state };
+        let name = ["apt", arch.debian].into_iter().chain(codename).collect::<Vec<_>>().join("-");
+        let state = paths::cache()?.join(name);
+        let mut archive = Self { arch, _lock: cache::lock(&state)?, state, sources: None };
         fs::create_dir_all(archive.state.join("lists/partial"))?;
+        if let Some(codename) = codename {
+            let mut mirrors = shell::step("apt-get");
+            mirrors.args(["indextargets", "--no-release-info", "--format", "$(REPO_URI)"]);
+            let mirrors = mirrors.arg("Release: bookworm").read()?;
+            let mirror = mirrors.lines().next().context("apt has no source of Debian 12")?;
+            let list = archive.sources.insert(archive.state.join("sources.list"));
+            fs::write(list, format!("deb [signed-by={KEYRING}] {mirror} {codename} main\n"))?;
+        }
         // One unreachable source fails the update, though the others may have all that we need.
         if let Err(error) = archive.apt("apt-get").arg("update").read() {
             eprintln!("xtask: warning: {error:#}");
@@ -37,6 +55,20 @@ impl Archive {
         let listing = self.apt("apt-cache").arg("depends").args(packages).read()?;
         let names = listing.lines().filter_map(|line| line.trim().strip_prefix("Depends: "));
         Ok(names.map(str::to_owned).collect())
+    }
+
+    /// Unpacks these, and every library that they need.
+    pub fn unpack_with_libraries(&self, packages: &[&str], folder: &Path) -> Result<()> {
+        let (mut all, mut new) =
+            (Vec::new(), Vec::from_iter(packages.iter().map(|it| it.to_string())));
+        while !new.is_empty() {
+            all.extend_from_slice(&new);
+            new = self.dependencies(&Vec::from_iter(new.iter().map(String::as_str)))?;
+            new.retain(|it| (it.starts_with("lib") || it.starts_with("zlib")) && !all.contains(it));
+            new.sort_unstable();
+            new.dedup();
+        }
+        self.unpack(&Vec::from_iter(all.iter().map(String::as_str)), folder)
     }
 
     pub fn unpack(&self, packages: &[&str], folder: &Path) -> Result<()> {
@@ -62,6 +94,10 @@ impl Archive {
             format!("-oDir::Cache={state}"),
             "-oDir::State::status=/dev/null".to_owned(),
         ]);
+        if let Some(list) = &self.sources {
+            apt.arg(format!("-oDir::Etc::SourceList={}", list.display()));
+            apt.arg("-oDir::Etc::SourceParts=/dev/null");
+        }
         apt
     }
 }

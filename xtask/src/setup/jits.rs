@@ -1,12 +1,11 @@
 //! Builds of Java and Node.
 
-use std::os::unix::fs::PermissionsExt as _;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{env, fs};
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 
-use super::{Archive, Environment, cache, conda};
+use super::{Archive, Environment, cache, conda, scripts};
 use crate::arch::Arch;
 use crate::shell::{self, Run};
 
@@ -67,33 +66,23 @@ pub fn for_guest(arch: Arch) -> Result<PathBuf> {
     cache::get(&format!("jits-debian-{}", arch.name), |root| {
         Archive::open(arch)?.unpack(&Vec::from_iter(PACKAGES.split_whitespace()), root)?;
         fs::remove_dir_all(root.join("usr/share/doc"))?;
-        // The guest gets what links lead to, and these lead outside.
-        let mut outside = shell::step("find");
-        outside
-            .arg(root)
-            .args([
-                "(", "-lname", "/*", "-o", "-xtype", "l", "-o", "-name", "java-1.*", "-type", "l",
-                ")", "-delete",
-            ])
-            .run()?;
+        scripts::remove_outward_links(root)?;
+        shell::step("find").arg(root).args(["-name", "java-1.*", "-type", "l", "-delete"]).run()?;
         let jdk = root.join(format!("usr/lib/jvm/java-17-openjdk-{}", arch.debian));
         let settings = root.join("etc/java-17-openjdk");
         fs::copy(settings.join(format!("jvm-{}.cfg", arch.debian)), jdk.join("lib/jvm.cfg"))?;
         fs::copy(settings.join("security/java.security"), jdk.join("conf/security/java.security"))?;
-        write_launcher(root, arch, &jdk.join("bin/java"))?;
-        write_launcher(root, arch, &root.join("usr/bin/node"))
+        // Node looks for some of its modules in /usr/share.
+        let modules = format!(
+            "mkdir -p /usr/share; ln -sf '{}/usr/share/nodejs' /usr/share/",
+            root.display()
+        );
+        let settings = format!("{modules}\n{}", scripts::library_path(root, arch));
+        for (name, program) in [("java", jdk.join("bin/java")), ("node", root.join("usr/bin/node"))]
+        {
+            let words = format!("'{}'", program.display());
+            scripts::write_launcher(&root.join(name), &settings, &words)?;
+        }
+        Ok(())
     })
-}
-
-fn write_launcher(root: &Path, arch: Arch, program: &Path) -> Result<()> {
-    let launcher = root.join(program.file_name().context("the program has no name")?);
-    let (root, triple, program) =
-        (root.display(), format!("{}-linux-gnu", arch.name), program.display());
-    // Node looks for some of its modules in /usr/share.
-    let script = format!(
-        "#!/bin/sh\nmkdir -p /usr/share; ln -sf '{root}/usr/share/nodejs' /usr/share/\n\
-         LD_LIBRARY_PATH='{root}/lib/{triple}:{root}/usr/lib/{triple}' exec '{program}' \"$@\"\n"
-    );
-    fs::write(&launcher, script)?;
-    Ok(fs::set_permissions(launcher, fs::Permissions::from_mode(0o755))?)
 }

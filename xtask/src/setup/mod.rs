@@ -14,6 +14,7 @@ mod pprof;
 mod prometheus;
 pub mod python;
 mod rust;
+pub mod scripts;
 pub mod web;
 
 use std::ffi::OsString;
@@ -106,6 +107,14 @@ pub const PYTHON_PROGRAMS: &[Tool] = &[
     Tool::Conda(python::py_spy),
 ];
 
+/// What the benchmarks of Ruby's and PHP's frames run.
+pub const SCRIPT_PROGRAMS: &[Tool] = &[
+    Tool::Debian { program: "ruby", package: "ruby" },
+    Tool::Debian { program: "php", package: "php-cli" },
+    Tool::Debian { program: "/usr/share/php/PhpParser/autoload.php", package: "php-parser" },
+    Tool::Conda(scripts::usual),
+];
+
 /// What the tests in `host::` need besides.
 pub const HOST_TESTS: &[Tool] = &[
     Tool::Debian { program: "musl-gcc", package: "musl-tools" },
@@ -135,7 +144,16 @@ pub const HOST_TESTS: &[Tool] = &[
         package: "python3-greenlet",
     },
     Tool::Conda(python::usual),
+    Tool::Debian { program: "ruby", package: "ruby" },
+    Tool::Debian { program: "php", package: "php-cli" },
+    Tool::Debian { program: "/usr/sbin/php-fpm8.2", package: "php8.2-fpm" },
+    Tool::Debian { program: "cgi-fcgi", package: "libfcgi-bin" },
+    Tool::Debian {
+        program: "/usr/include/boost/context/fiber.hpp",
+        package: "libboost-context-dev",
+    },
     Tool::Conda(jits::usual),
+    Tool::Conda(scripts::usual),
 ];
 
 /// What the tests that only `--all` runs need besides.

@@ -37,7 +37,7 @@ pub enum Job<'a> {
     Tests(Option<&'a str>, Matrix),
     /// The oracle's unit tests, less those that need more than a C compiler.
     Oracle,
-    /// The tests of Java and Node whose names contain this, or all.
+    /// The tests of Java, Node, Ruby and PHP whose names contain this, or all.
     Jits(Option<&'a str>),
     Command(&'a [String]),
 }
@@ -51,7 +51,7 @@ struct Build {
     tarball: PathBuf,
     deb: PathBuf,
     python: PathBuf,
-    /// The root with Java and Node, and their programs. Only their own job has these.
+    /// The root with Java and Node, the programs, and the root with Ruby and PHP. Only their own job has these.
     jits: Vec<PathBuf>,
 }
 
@@ -163,7 +163,11 @@ impl Build {
             deb,
             python: setup::python::for_guest(arch)?,
             jits: match job {
-                Job::Jits(_) => vec![setup::jits::for_guest(arch)?, programs::jits::build(arch)?],
+                Job::Jits(_) => vec![
+                    setup::jits::for_guest(arch)?,
+                    programs::jits::build(arch)?,
+                    setup::scripts::for_guest(arch)?,
+                ],
                 _ => Vec::new(),
             },
         })
@@ -186,11 +190,15 @@ impl Build {
             Job::Jits(filter) => script
                 .arg(format!("SFRAME_TEST_SLOWDOWN={SLOWDOWN}"))
                 .arg(format!("SFRAME_TEST_NODE_SECONDS={NODE_SECONDS}"))
-                .arg(format!("SFRAME_TEST_GUEST_JITS={}", self.jits[0].display()))
+                .arg(format!(
+                    "SFRAME_TEST_GUEST_JITS={}:{}",
+                    self.jits[0].display(),
+                    self.jits[2].display()
+                ))
                 .arg(format!("SFRAME_TEST_JIT_PROGRAMS={}", self.jits[1].display()))
                 .arg(&self.tests)
                 .args(["--test-threads=1", "--nocapture"])
-                .args(filter.map_or(suites::JITS_IN_GUESTS.to_vec(), |filter| vec![filter])),
+                .args(filter.map_or(suites::JITS_IN_GUESTS.to_vec(), |it| it.split(',').collect())),
             Job::Oracle => script
                 .arg(format!("SFRAME_TEST_SLOWDOWN={SLOWDOWN}"))
                 .arg(&self.tests)

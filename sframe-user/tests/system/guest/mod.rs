@@ -5,6 +5,7 @@ mod deadlock;
 mod generated_code;
 mod hot_plug;
 mod hung_files;
+mod languages;
 mod package;
 #[cfg(target_arch = "aarch64")]
 mod pointer_auth;

@@ -70,3 +70,18 @@ fn cpp_exceptions_in_flight() {
         },
     );
 }
+
+#[test]
+fn a_fiber_of_boosts_is_whole() {
+    let scratch = crate::support::Scratch::new();
+    scratch.run("g++ -O2 $SOURCES/fiber.cc -lboost_context -o fiber");
+    scratch.record("./fiber $MS").assert_all(
+        "whole",
+        |stack| stack.spins_in("spin"),
+        |stack| {
+            stack.stop.is_none()
+                && stack.user[0] == "make_fcontext"
+                && stack.user[1].contains("fiber_entry")
+        },
+    );
+}

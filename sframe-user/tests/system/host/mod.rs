@@ -4,6 +4,7 @@ mod agent;
 mod agent_extras;
 mod annotate;
 mod debug_frame;
+mod displaced_code;
 mod engines;
 mod examples;
 mod files;

@@ -15,6 +15,7 @@ fn the_deb_and_the_tarball() {
     ));
     for prefix in ["root/usr", "local"] {
         scratch.assert_records_chain(&format!("{prefix}/bin/sframe"));
+        scratch.assert_records_python(&format!("{prefix}/bin/sframe"));
         let needed = scratch.run(&format!("readelf -d {prefix}/bin/sframe | grep NEEDED"));
         let is_glibc = |line: &str| {
             ["[libc.", "[libm.", "[libpthread.", "[libdl.", "[ld-linux"]
@@ -45,6 +46,7 @@ fn cargo_install_from_git_and_from_the_packaged_crates() {
     for root in ["from-git", "from-crates"] {
         let sframe = provided("SFRAME_TEST_INSTALLS").join(root).join("bin/sframe");
         Scratch::new().assert_records_chain(&format!("{sframe:?}"));
+        Scratch::new().assert_records_python(&format!("{sframe:?}"));
     }
 }
 

@@ -1,4 +1,4 @@
-//! The builds of Java and Node that tests run, and what is asserted of both.
+//! The builds of Java, Node, Ruby and PHP that tests run, and what is asserted of all.
 
 use std::env;
 use std::path::PathBuf;
@@ -18,10 +18,13 @@ pub const IN_STUBS: Excuse = Excuse {
     percent: 5,
 };
 
-/// The system's `java` or `node`.
+/// The system's `java`, `node`, `ruby` or `php`.
 pub fn own(program: &str) -> String {
-    let root = env::var_os("SFRAME_TEST_GUEST_JITS").map(PathBuf::from);
-    text(&root.unwrap_or_default().join(program))
+    let roots = env::var_os("SFRAME_TEST_GUEST_JITS").unwrap_or_default();
+    let in_guest = env::split_paths(&roots)
+        .map(|root| root.join(program))
+        .find(|it| it.is_absolute() && it.exists());
+    text(&in_guest.unwrap_or(PathBuf::from(program)))
 }
 
 /// Those that `cargo xtask` has chosen.
@@ -37,6 +40,11 @@ pub fn program(name: &str) -> String {
 /// `cargo xtask jits` makes it long enough for 100,000 samples in all.
 pub fn seconds() -> String {
     env::var("SFRAME_TEST_JIT_SECONDS").unwrap_or(slowdown().pow(2).to_string())
+}
+
+/// The same for Ruby and PHP, which have fewer versions.
+pub fn script_seconds() -> String {
+    env::var("SFRAME_TEST_SCRIPT_SECONDS").unwrap_or(slowdown().to_string())
 }
 
 /// `calls` has a line for each function, with those that it calls. The first is the root. `path`

@@ -46,6 +46,15 @@ impl Scratch {
     }
 
     #[track_caller]
+    pub fn assert_records_python(&self, sframe: &str) {
+        let source = "def work(): sum(n * n for n in range(5000000))\nwork()";
+        let folded = self.run(&format!(
+            "echo '{source}' >job.py; {sframe} record -o job.folded -- /usr/bin/python3 job.py; cat job.folded"
+        ));
+        assert!(folded.contains(";<module> (job.py)_[py];work (job.py)_[py];"), "{folded}");
+    }
+
+    #[track_caller]
     pub fn assert_brief_wait_ends_in_its_kind(&self, sframe: &str) {
         let folded = self.run(&format!(
             "{sframe} record --off-cpu -o wait.folded -- sleep 0.05; grep nanosleep wait.folded"
