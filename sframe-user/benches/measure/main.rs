@@ -16,6 +16,7 @@ mod real;
 mod recording;
 mod report;
 mod scaling;
+mod scripts;
 mod shares;
 mod store;
 mod tracing;
@@ -53,6 +54,11 @@ enum Measurement {
     },
     /// The cost of Java's and Node's frames, and their agreement with those runtimes' own profilers
     Jits {
+        #[arg(long, default_value = "5", value_parser = clap::value_parser!(u32).range(1..))]
+        rounds: u32,
+    },
+    /// The cost of Ruby's and PHP's frames, and the share of whole stacks
+    Scripts {
         #[arg(long, default_value = "5", value_parser = clap::value_parser!(u32).range(1..))]
         rounds: u32,
     },
@@ -171,6 +177,7 @@ fn main() -> Result<()> {
         }
         Some(Measurement::Python { rounds }) => python::run(rounds),
         Some(Measurement::Jits { rounds }) => jits::run(rounds),
+        Some(Measurement::Scripts { rounds }) => scripts::run(rounds),
         Some(Measurement::Tracing { rounds }) => tracing::run(rounds),
         Some(Measurement::Report { rounds }) => queries::run(rounds),
         Some(Measurement::Store { load, cores, intervals }) => {

@@ -5,22 +5,18 @@ use std::{
     io::Read as _,
     path::{Path, PathBuf},
     process::{Command, Stdio},
-    time::Duration,
 };
 
 use anyhow::{Context as _, Result};
 
 use crate::{
     meter,
-    process::Copies,
     recording::Recording,
     report::{self, Series, Targets},
-    shares, source,
-    walkers::{self, Pace},
+    scripts, shares, source,
 };
 
 const DEBIAN: &str = "/usr/bin/python3";
-const PACE: Pace = Pace { rate: 997, window: Duration::from_secs(1) };
 
 pub fn run(rounds: u32) -> Result<()> {
     let _statistics = aya::sys::enable_stats(aya::sys::Stats::RunTime)?;
@@ -40,20 +36,9 @@ fn cost(folder: &Path, rounds: u32, targets: &mut Targets) -> Result<()> {
     for python in pythons.filter(|it| it.is_file()) {
         let version = crate::process::output(Command::new(&python).arg("-V"))?;
         for workload in ["calls", "mail", "unparse"] {
-            let measure = |frames| {
-                let mut command = Command::new(&python);
-                let copies = Copies::start(command.arg(source("scripts.py")).arg(workload))?;
-                anyhow::Ok(
-                    walkers::sframe(copies, PACE, folder, &["--frames", frames])?.nanoseconds,
-                )
-            };
-            let [mut native, mut mixed, mut ratio] = [(); 3].map(|()| Series::default());
-            for _ in 0..rounds {
-                let (without, with) = (measure("native")?, measure("mixed")?);
-                native.push(without);
-                mixed.push(with);
-                ratio.push(with / without);
-            }
+            let script = source("scripts.py");
+            let words = [&*python.to_string_lossy(), &script.to_string_lossy(), workload];
+            let [native, mixed, ratio] = scripts::costs(folder, rounds, &words)?;
             let name = format!("{}, {workload}", version.trim());
             println!("| {name} | {native:.0} | {mixed:.0} | {ratio} |");
             targets.at_most(&format!("`mixed` ÷ `native`: {name}"), 2.0, &ratio);
