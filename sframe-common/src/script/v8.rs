@@ -34,6 +34,7 @@ const CONTEXT_SLOT: u64 = 8;
 const FUNCTION_SLOT: u64 = 16;
 const BYTECODE_SLOT: u64 = 32;
 const POSITION_SLOT: u64 = 40;
+const FIRST_PUSH_BYTES: i64 = 32;
 
 /// Those of the function that is called, and of the interpreter's bytecode and its place in that.
 const REGISTERS: [Register; 3] = match HOST.machine {
@@ -137,6 +138,16 @@ pub struct Frame {
     pub is_late: bool,
 }
 
+/// On arm64 a prologue takes room for four words, and fills in the function's with its next instruction.
+#[inline(always)]
+fn is_half_pushed(reading: &mut Reading, frame: FrameWord, memory: &mut impl Memory) -> bool {
+    // stp x1, x27, [sp, #16]
+    const STORES_FUNCTION: u32 = 0xa901_6fe1;
+    HOST.machine == Machine::Aarch64
+        && opaque(reading.blocks[1].read_word(memory, frame.address().0).unwrap_or(0)) as u32
+            == STORES_FUNCTION
+}
+
 /// For a frame that [`is_linked`]. A position above 0 is in the bytecode. Others
 /// only help to tell compiled code from what had its address before.
 #[inline(always)]
@@ -148,6 +159,12 @@ pub fn entry(
 ) -> Entry {
     let record = frame.caller.1.wrapping_sub(16);
     let height = record.wrapping_sub(frame.sp) as i64;
+    if height == FIRST_PUSH_BYTES
+        && frame.is_near_leaf
+        && is_half_pushed(reading, frame.word, memory)
+    {
+        return Entry::NONE;
+    }
     let mut slot = |below: u64| match height >= below as i64 {
         // Or LLVM carries on with a failed read's undefined value, which the verifier refuses.
         true => opaque(thread.read_ahead(record.wrapping_sub(below)).unwrap_or(0)),
