@@ -13,8 +13,6 @@ pub const MAX_KERNEL_FRAMES: usize = 127;
 pub const MAX_COPY_BYTES: u64 = 256 << 10;
 /// Small, because a hot probe can copy a shallow stack thousands of times before its tables are in.
 pub const CHUNK_BYTES: usize = 1024;
-/// The most of one span that is copied to name a script function.
-pub const EXCERPT_BYTES: usize = 16 << 10;
 
 /// The first byte of every record.
 pub mod kind {

@@ -10,10 +10,8 @@ use crate::{
     mappings::Mapping,
     packed::PackedRule,
     probe::Hit,
-    record::{
-        EXCERPT_BYTES, ExcerptHeader, Handover, MAX_KERNEL_FRAMES, MAX_USER_FRAMES, SampleHeader,
-    },
-    script::{MAX_ENTRIES, Reading},
+    record::{ExcerptHeader, Handover, MAX_KERNEL_FRAMES, MAX_USER_FRAMES, SampleHeader},
+    script::{EXCERPT_BYTES, MAX_ENTRIES, Reading},
     stop::WalkState,
 };
 

@@ -18,7 +18,7 @@ pub use self::{
     entry::{Entry, MAX_ENTRIES, Section, mix},
     memory::{Block, Memory, Span},
     reading::{Description, Outcome, Reading, Subject, reader},
-    wanted::{MAX_SPANS, MAX_TEXT_BYTES},
+    wanted::{EXCERPT_BYTES, MAX_SPANS, MAX_TEXT_BYTES},
 };
 use crate::stop::{Stop, WalkState};
 

@@ -3,8 +3,10 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::memory::{Block, Memory, Span};
-use crate::{opaque, record::EXCERPT_BYTES};
+use crate::opaque;
 
+/// The most of one span that is copied to name a script function.
+pub const EXCERPT_BYTES: usize = 16 << 10;
 /// A function is named from at most so many [`Span`]s.
 pub const MAX_SPANS: u32 = 32;
 /// Longer names and paths are cut.

@@ -12,11 +12,11 @@ use sframe_common::{
     mappings::Process,
     opaque,
     record::{
-        EXCERPT_BYTES, ExcerptHeader, HINT_SLOTS, MAX_KERNEL_FRAMES, MAX_USER_FRAMES, SentBucket,
-        kind, sent_bucket,
+        ExcerptHeader, HINT_SLOTS, MAX_KERNEL_FRAMES, MAX_USER_FRAMES, SentBucket, kind,
+        sent_bucket,
     },
     scratch::{Scratch, Script},
-    script::{self, Description, Entry, Outcome, Section, Subject, mix, reader},
+    script::{self, Description, EXCERPT_BYTES, Entry, Outcome, Section, Subject, mix, reader},
     stop::{Stop, WalkState},
 };
 

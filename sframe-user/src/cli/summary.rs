@@ -146,7 +146,7 @@ fn cure(stop: Stop) -> Option<&'static str> {
         Stop::NoUnwindInfo => "build the innermost such file with -fasynchronous-unwind-tables",
         Stop::UnknownRegister => "keep .eh_frame in the binaries",
         Stop::BadFramePointer | Stop::UncertainCaller => {
-            "have generated code keep frame pointers, unless it is Java's or Node's"
+            "have generated code keep frame pointers, unless sframe reads its runtime"
         }
         Stop::StackUnreadable | Stop::ScriptUnreadable => "add memory, or turn swap off",
         Stop::UnreadableFile => "run with sudo; -v names the files",

@@ -6,6 +6,8 @@ mod hotspot;
 mod jit;
 mod language;
 mod memory;
+#[cfg(test)]
+mod noise;
 mod php;
 pub mod python;
 mod ruby;

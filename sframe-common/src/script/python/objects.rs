@@ -3,11 +3,11 @@
 use super::layout::Layout;
 use crate::{
     opaque,
-    record::EXCERPT_BYTES,
     script::{
         entry::mix,
         memory::{BLOCK_BYTES, Block, Memory, PAGE_BYTES, Span},
         reading::Reading,
+        wanted::EXCERPT_BYTES,
     },
 };
 

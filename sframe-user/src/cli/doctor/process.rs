@@ -76,7 +76,7 @@ fn runtime(inventory: &Inventory) -> (Option<String>, Outcome) {
         }
         None if inventory.has_generated_code => Outcome::warning(
             "none that sframe reads, but it generates code, which only a perf map can name",
-            "have its compiler keep frame pointers, and write /tmp/perf-PID.map",
+            "have its compiler write /tmp/perf-PID.map",
         ),
         None => Outcome::ok("none that sframe reads: stacks show native functions"),
     };

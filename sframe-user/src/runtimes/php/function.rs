@@ -85,3 +85,26 @@ impl Php {
         Some(text)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use sframe_common::stop::Stop;
+
+    use super::*;
+    use crate::runtimes::noise::{self, BASE, Noise};
+
+    #[test]
+    fn any_memory_is_read_in_bounded_time() {
+        let layout = Layout {
+            current_frame: BASE,
+            function_length: 80,
+            function_code: 88,
+            function_file: 152,
+            ..Layout::zeroed()
+        };
+        let stops = noise::assert_withstands(&Php(layout), "PHP", |seed| {
+            Noise::new(seed, &[1, 2, 1 << 17, BASE])
+        });
+        assert!(stops.contains(&Stop::TooDeep));
+    }
+}

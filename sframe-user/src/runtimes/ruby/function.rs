@@ -48,6 +48,7 @@ impl Reader for Ruby {
     fn function(&self, bias: u64, called: Called, memory: &mut dyn Bytes) -> Option<Function> {
         let (identity, owner) = (called.entry.address(), self.owner(called.owner, memory)?);
         if identity & C_METHOD != 0 {
+            (objects::owned_guard(0, called.owner) == called.entry.guard).then_some(())?;
             let name = owner + &self.symbol(bias, identity, memory)?;
             return Some(Function { name, file: String::new(), lines: [].into(), is_whole: true });
         }
@@ -126,4 +127,46 @@ fn qualified(mut label: &str, owner: &str) -> String {
     let is_method =
         !(base.starts_with('<') && base.contains(char::is_alphabetic)) && base != "singleton class";
     [block, if is_method { owner } else { "" }, base].concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use sframe_common::stop::Stop;
+
+    use super::*;
+    use crate::runtimes::noise::{self, BASE, Noise, THREAD_POINTER};
+
+    #[test]
+    fn any_memory_is_read_in_bounded_time() {
+        // A string, an array, a method, a function, and the flags of three kinds of frame.
+        const MARKS: &[u64] = &[5, 7, 0x601a, 0x701a, 0x1111_0003, 0x2222_0021, 0x5555_0083];
+        for class_name in [0, 152] {
+            let mut layout = Layout {
+                symbols: BASE,
+                frame_bytes: 56,
+                body_lines: 112,
+                class_name,
+                ..Layout::zeroed()
+            };
+            layout.thread_locals.bytes = 8;
+            let memory = |seed: u64| {
+                let (scope, context) =
+                    ([BASE, BASE + 256, MARKS[4 + seed as usize % 3]], THREAD_POINTER + 8);
+                let noise = Noise::new(seed, MARKS)
+                    .with(THREAD_POINTER, &[context, BASE, 700, BASE + 2800]);
+                noise.with(BASE + 2832, &[BASE + 80]).with(BASE + 64, &scope)
+            };
+            let stops = noise::assert_withstands(&Ruby(layout), "Ruby", memory);
+            assert!(stops.contains(&Stop::BadScriptFrame));
+        }
+    }
+
+    #[test]
+    fn a_class_goes_before_the_methods_name() {
+        let labels =
+            ["<=>", "block (2 levels) in run", "rescue in block in run", "block in <main>"];
+        let expected =
+            ["Job#<=>", "block (2 levels) in Job#run", "block in Job#run", "block in <main>"];
+        assert_eq!(labels.map(|label| qualified(label, "Job#")), expected);
+    }
 }

@@ -1,10 +1,9 @@
-//! What the kernel remembers of script functions and their code.
+//! What the kernel remembers of script functions.
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use sframe_common::{
-    outline::Keys,
-    record::{SHAPE_BITS, SampleHeader, SentBucket, sent_bucket, shape_slot},
+    record::{SampleHeader, SentBucket, sent_bucket},
     script::Section,
 };
 
@@ -13,28 +12,6 @@ use super::maps::MappedArray;
 pub struct SentFunctions {
     pub(super) buckets: MappedArray,
     pub(super) seed: u64,
-}
-
-/// The frames of generated code that the kernel cannot tell by itself: HotSpot's shapes, and outlines.
-pub struct Shapes {
-    pub(super) slots: MappedArray,
-    pub(super) seed: u64,
-}
-
-impl Shapes {
-    pub fn keys(&self, header: &SampleHeader) -> Keys {
-        Keys::new(self.seed, header.origin.pid, header.stamp)
-    }
-
-    pub fn put(&self, key: u64, shape: u32) {
-        let slot = self.slots.words().get(shape_slot(key) as usize);
-        slot.inspect(|slot| slot.store(key & !SHAPE_BITS | u64::from(shape), Relaxed));
-    }
-
-    pub fn get(&self, key: u64) -> Option<u32> {
-        let slot = self.slots.words().get(shape_slot(key) as usize)?.load(Relaxed);
-        ((slot ^ key) & !SHAPE_BITS == 0).then_some(slot as u32)
-    }
 }
 
 impl SentFunctions {

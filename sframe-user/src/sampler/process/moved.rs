@@ -4,7 +4,7 @@
 use super::{locate, procfs::without_deleted};
 use crate::{
     sampler::kernel::events::Mapped,
-    sys::{file::FileOffset, foreign},
+    sys::{file::FileOffset, foreign, patience},
     tables::elf::Binary,
 };
 
@@ -36,6 +36,12 @@ fn original(code: &Mapped, neighbour: &Mapped) -> Option<Mapped> {
     let (own, other) = (&code.addresses, &neighbour.addresses);
     let gap = own.start.saturating_sub(other.end).max(other.start.saturating_sub(own.end));
     (neighbour.file.inode != 0 && neighbour.file != code.file && gap <= MAX_GAP).then_some(())?;
+    let (code, neighbour) = (code.clone(), neighbour.clone());
+    patience::attempt(neighbour.file.subject(), move || compare(&code, &neighbour))?
+}
+
+fn compare(code: &Mapped, neighbour: &Mapped) -> Option<Mapped> {
+    let (own, other) = (&code.addresses, &neighbour.addresses);
     let binary = Binary::open(locate::open(neighbour, &[neighbour.tid])?).ok()?;
     let bias = binary.bias_of_any(other.clone(), neighbour.file_offset)?;
     let (start, end) = (own.start.wrapping_sub(bias), own.end.wrapping_sub(bias));

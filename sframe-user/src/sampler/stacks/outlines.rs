@@ -172,12 +172,13 @@ fn usual(image: &Arc<Image>, pager: &mut Pager) -> Option<Outline> {
         CompiledFrames::InInterpreter if HOST.machine == Machine::Aarch64 => Some(Outline::LINKED),
         CompiledFrames::InInterpreter => {
             let start = runtime.landmark.start;
-            let outlines = (start..start + PROLOGUE_BYTES).step_by(8).filter_map(|address| {
-                let Action::Step(step) = pager.rule(image, address).unpack().action else {
-                    return None;
-                };
-                Some(Outline::of(step).unwrap_or(Outline::LINKED))
-            });
+            let outlines =
+                (start..start.saturating_add(PROLOGUE_BYTES)).step_by(8).filter_map(|address| {
+                    let Action::Step(step) = pager.rule(image, address).unpack().action else {
+                        return None;
+                    };
+                    Some(Outline::of(step).unwrap_or(Outline::LINKED))
+                });
             outlines.max_by_key(|it| it.bytes())
         }
     }

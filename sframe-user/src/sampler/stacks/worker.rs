@@ -195,12 +195,13 @@ impl<S: Sink> Worker<S> {
             && self.check_guesses(raw, is_v8)
         {
             stop = Some(Stop::UncertainCaller);
-            if let Some(space) = self.tracker.space_and_files(header.origin.pid).0
-                && compiled.is_none()
-            {
-                Outlines::new(&self.weaver.shapes, header, space, &mut self.pager)
-                    .distrust_frame_pointers();
-            }
+        }
+        if matches!(stop, Some(Stop::UncertainCaller | Stop::BadFramePointer))
+            && compiled.is_none()
+            && let Some(space) = self.tracker.space_and_files(header.origin.pid).0
+        {
+            Outlines::new(&self.weaver.shapes, header, space, &mut self.pager)
+                .distrust_frame_pointers();
         }
         let (stop, is_outdated) = self.deliver(raw, compiled.as_ref(), stop);
         if is_outdated {

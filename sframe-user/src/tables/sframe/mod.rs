@@ -2,7 +2,7 @@
 //!
 //! A [`Table`] has [`Function`]s (FDEs), which have [`Row`]s (FREs), whose data words decode to
 //! [`Rules`]. All are given as the file has them, right or wrong. Trap numbers such as L2 refer to
-//! `docs/sframe-traps.md`.
+//! `docs/sframe.md`.
 
 mod error;
 mod fields;

@@ -1,4 +1,4 @@
-//! Tells from a disagreement which known toolchain fault made it. `docs/sframe-traps.md` has the
+//! Tells from a disagreement which known toolchain fault made it. `docs/sframe.md` has the
 //! list.
 
 use serde::Serialize;

@@ -262,7 +262,9 @@ fn expressions_beyond_our_rules_have_no_value() {
     assert_eq!(indexed(rsp, lit8), Some(Value::Loaded(Base::SpPlusScaled(9), 8, 8)));
     assert_eq!(indexed(rsp, lit4), None);
     assert_eq!(indexed(rbp, lit8), None);
-    assert_eq!(evaluate(&[rsp, 0, deref, deref]), None);
+    let twice = Value::LoadedTwice(Base::Register(7), 8, 4, 0);
+    assert_eq!(evaluate(&[rsp, 8, deref, lit4, plus, deref]), Some(twice));
+    assert_eq!(evaluate(&[rsp, 0, deref, deref, deref]), None);
     assert_eq!(evaluate(&[rsp, 0, lit8, and]), None);
     assert_eq!(evaluate(&[rip, 0, lit4, and]), Some(Value::Constant(4)));
     // DW_OP_const2u 0x1000: this bit of the PC changes with the load bias.
