@@ -24,17 +24,14 @@ const PLACES: usize = 27;
 
 /// The interpreter, and each JIT compiler that the build has.
 fn modes(ruby: &str) -> Vec<[&str; 3]> {
-    let jits = Process::output(command(&[ruby, "--disable-gems", "--help"]));
-    let compiled =
-        [("  --yjit ", "--yjit-call-threshold=2"), ("  --zjit ", "--zjit-call-threshold=2")];
-    let compiled = compiled
-        .into_iter()
-        .filter(|(line, _)| jits.replace("\x1b[1m", "").replace("\x1b[0m", "").contains(line));
-    ["-W0"]
-        .into_iter()
-        .chain(compiled.map(|it| it.1))
-        .map(|mode| [ruby, "--disable-gems", mode])
-        .collect()
+    let works = |(flag, mark): &(&str, &str)| {
+        let said =
+            command(&[ruby, "--disable-gems", flag, "-e", "print RUBY_DESCRIPTION"]).output();
+        String::from_utf8_lossy(&said.unwrap().stdout).contains(mark)
+    };
+    let compiled = [("--yjit-call-threshold=2", "+YJIT"), ("--zjit-call-threshold=2", "+ZJIT")];
+    let flags = ["-W0"].into_iter().chain(compiled.into_iter().filter(works).map(|it| it.0));
+    flags.map(|flag| [ruby, "--disable-gems", flag]).collect()
 }
 
 /// A block or a handler counts as its method.

@@ -54,7 +54,7 @@ pub const PROGRAMS: &[Program] = &[
     Program::new("stubs-ibt", "stubs.c")
         .only(Arch::X86_64)
         .flags(&["-fno-builtin", "-Wl,-z,ibtplt"]),
-    Program::new("hot-rust", "hot.rs").flags(&["-g"]),
+    Program::new("hot-rust", "hot.rs").flags(&["-g"]).host_only(),
     Program::new("inlines", "inlines.c").flags(&["-g"]),
     Program::new("jit-fp", "jit.c").flags(&["-fno-omit-frame-pointer"]),
     Program::new("jit", "jit.c"),
@@ -66,7 +66,7 @@ pub const PROGRAMS: &[Program] = &[
     Program::new("late-bpf", "late_bpf.c"),
     Program::new("names-cpp", "names.cc").host_only(),
     Program::new("names-cpp-static", "names.cc").flags(&["-static"]),
-    Program::new("names-rust", "names.rs").host_only(),
+    Program::new("names-rust", "names.rs"),
     Program::new("pac-a", "chain.c").only(Arch::ARM64).flags(KEY_A),
     Program::new("pac-a-v1", "chain.c").only(Arch::ARM64).flags(KEY_A).sframe_only(),
     Program::new("pac-a-v2", "chain.c")

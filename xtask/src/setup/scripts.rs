@@ -82,7 +82,10 @@ pub fn for_guest(arch: Arch) -> Result<PathBuf> {
         remove_outward_links(root)?;
         let (at, settings) = (root.display(), library_path(root, arch));
         write_launcher(&root.join("ruby"), &settings, &format!("'{at}/usr/bin/ruby3.1'"))?;
-        let php = format!("'{at}/usr/bin/php8.2' -dextension_dir='{at}/usr/lib/php/20220829'");
+        // It would complain that a guest has no time zones.
+        let php = format!(
+            "'{at}/usr/bin/php8.2' -ddisplay_startup_errors=0 -dextension_dir='{at}/usr/lib/php/20220829'"
+        );
         write_launcher(&root.join("php"), &settings, &php)
     })
 }

@@ -31,6 +31,8 @@ const SLOWDOWN: u32 = 6;
 /// Emulated, reading the instructions of Node's builtins takes over 30 s, and no function is named
 /// meanwhile. Its programs must outlast that.
 const NODE_SECONDS: u32 = 90;
+/// Their launcher is a shell, whose rules take seconds to make there. Samples meanwhile are too early.
+const SCRIPT_SECONDS: u32 = 90;
 
 pub enum Job<'a> {
     /// The system tests whose names contain this, or all.
@@ -190,6 +192,7 @@ impl Build {
             Job::Jits(filter) => script
                 .arg(format!("SFRAME_TEST_SLOWDOWN={SLOWDOWN}"))
                 .arg(format!("SFRAME_TEST_NODE_SECONDS={NODE_SECONDS}"))
+                .arg(format!("SFRAME_TEST_SCRIPT_SECONDS={SCRIPT_SECONDS}"))
                 .arg(format!(
                     "SFRAME_TEST_GUEST_JITS={}:{}",
                     self.jits[0].display(),

@@ -2,9 +2,18 @@
 public class Virtual {
     static long sum;
 
+    /** Its carrier's CPU time in nanoseconds. The JVM tells none for a virtual thread. */
+    static long used() {
+        try (var file = new java.util.Scanner(new java.io.FileInputStream("/proc/thread-self/schedstat"))) {
+            return file.nextLong();
+        } catch (java.io.IOException error) {
+            throw new java.io.UncheckedIOException(error);
+        }
+    }
+
     static void spin() {
-        long end = System.nanoTime() + 500_000_000;
-        while (System.nanoTime() < end) for (int n = 0; n < 1000; n++) sum += n;
+        long end = used() + 500_000_000;
+        while (used() < end) for (int n = 0; n < 50_000_000; n++) sum += n ^ sum >> 7;
     }
 
     static void fresh() { spin(); }

@@ -15,12 +15,8 @@ fn a_copy_in_the_place_of_a_files_code_is_that_files() {
     let running = Process::spawn(command(&[&program("moves-code"), FOREVER, "moved"]));
     running.wait_for_line("moved");
     let recorder = Recorder::start(&["-p", &running.pid()]);
-    let used = || {
-        let stat = std::fs::read_to_string(format!("/proc/{}/stat", running.pid())).unwrap();
-        stat.split(' ').nth(13).unwrap().parse::<u64>().unwrap()
-    };
-    let enough = used() + 40;
-    running.wait_until("it to have run", || used() >= enough);
+    let enough = running.cpu_time() + 40;
+    running.wait_until("it to have run", || running.cpu_time() >= enough);
     recorder.process.signal(Signal::INT);
     recorder.finish().assert_chain_but(Excuse { reasons: &[], percent: 1 }, &chain);
 }

@@ -44,7 +44,7 @@ pub fn seconds() -> String {
 
 /// The same for Ruby and PHP, which have fewer versions.
 pub fn script_seconds() -> String {
-    env::var("SFRAME_TEST_SCRIPT_SECONDS").unwrap_or(slowdown().to_string())
+    env::var("SFRAME_TEST_SCRIPT_SECONDS").unwrap_or("1".to_owned())
 }
 
 /// `calls` has a line for each function, with those that it calls. The first is the root. `path`

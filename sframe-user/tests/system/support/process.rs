@@ -55,6 +55,12 @@ impl Process {
         self.log("stderr")
     }
 
+    /// In user mode, in hundredths of a second.
+    pub fn cpu_time(&self) -> u64 {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.pid())).unwrap();
+        stat.rsplit_once(") ").unwrap().1.split(' ').nth(11).unwrap().parse().unwrap()
+    }
+
     pub fn is_running(&self) -> bool {
         self.status().is_none()
     }

@@ -47,7 +47,9 @@ impl Recorder {
             command.args([option, &text(&outputs.path().join(name))]);
         }
         // Emulated, the verifier takes seconds over the readers of runtimes, which most tests never reach.
-        let has_runtime = |test: &str| ["python", "java"].iter().any(|it| test.contains(it));
+        let has_runtime = |test: &str| {
+            ["python", "java", "ruby", "php", "languages"].iter().any(|it| test.contains(it))
+        };
         if slowdown() > 1 && !thread::current().name().is_some_and(has_runtime) {
             command.args(["--frames", "native"]);
         }
