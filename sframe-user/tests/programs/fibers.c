@@ -13,7 +13,7 @@ void planted(void);
 
 #ifdef __x86_64__
 __asm__(".text\n.type enter,@function\nenter: mov %rsi,%rsp\n push %rdx\n jmp *%rdi\n.size enter,.-enter\n"
-        ".type planted,@function\nplanted: xor %edi,%edi\n call _exit\n hlt\n.size planted,.-planted\n"
+        ".globl planted\n.type planted,@function\nplanted: xor %edi,%edi\n call _exit\n hlt\n.size planted,.-planted\n"
         ".type run_linked,@function\nrun_linked: .cfi_startproc\n"
         "mov %rsp,-8(%rsi)\n lea -32(%rsi),%rax\n mov %rax,-48(%rsi)\n lea -64(%rsi),%rsp\n"
         /* *(*(sp + 16) + 24) + 8 */
@@ -22,7 +22,7 @@ __asm__(".text\n.type enter,@function\nenter: mov %rsi,%rsp\n push %rdx\n jmp *%
         ".cfi_endproc\n.size run_linked,.-run_linked");
 #else
 __asm__(".text\n.type enter,%function\nenter: mov sp,x1\n mov x30,x2\n br x0\n.size enter,.-enter\n"
-        ".type planted,%function\nplanted: mov x0,#0\n bl _exit\n brk #0\n.size planted,.-planted\n"
+        ".globl planted\n.type planted,%function\nplanted: mov x0,#0\n bl _exit\n brk #0\n.size planted,.-planted\n"
         ".type run_linked,%function\nrun_linked: .cfi_startproc\n"
         "stp x29,x30,[sp,#-16]!\n .cfi_def_cfa_offset 16\n .cfi_offset 29,-16\n .cfi_offset 30,-8\n"
         "mov x2,sp\n str x2,[x1,#-8]\n sub x2,x1,#32\n str x2,[x1,#-48]\n sub sp,x1,#64\n"

@@ -107,6 +107,13 @@ impl Space {
         any
     }
 
+    /// Takes note of the generated code that is no copy of a file's, as `current` shows.
+    pub fn confirm_generated(&mut self, current: &[Mapped]) {
+        for mapping in Arc::make_mut(&mut self.mappings).iter_mut().filter(|it| it.covers_a_file) {
+            mapping.covers_a_file = !current.is_empty() && !mapping.is_among(current);
+        }
+    }
+
     /// Readies the names of generated code. By its first sample, a brief process may be gone.
     pub fn expect_generated(&self, region: &Region, pid: u32) {
         if region.is_generated() {

@@ -340,6 +340,8 @@ impl<M: Machine> Tracker<M> {
     /// Has the files opened anew that a sample of this time has found outdated.
     pub fn renew(&mut self, pid: u32, time: Time) {
         if self.may_read(pid) && self.machine.later_changes(pid).is_some_and(|it| it.is_empty()) {
+            let current = self.machine.mappings(pid).unwrap_or_default();
+            self.processes.entry(pid).and_modify(|it| it.space.confirm_generated(&current));
             self.forget(pid, |mapping| mapping.is_outdated(time));
             self.read(pid);
         }
