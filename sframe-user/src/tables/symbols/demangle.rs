@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use super::{dlang, itanium};
+use super::{dlang, itanium, swift};
 
 /// Back-references let a short symbol stand for gigabytes of text.
 const MAX_BYTES: usize = 16 << 10;
@@ -13,6 +13,7 @@ pub fn demangle(symbol: &str) -> String {
     rust(symbol)
         .or_else(|| itanium::demangle(symbol, MAX_BYTES))
         .or_else(|| dlang::demangle(symbol, MAX_BYTES))
+        .or_else(|| swift::demangle(symbol, MAX_BYTES))
         .or_else(|| ocaml(symbol))
         .unwrap_or_else(|| symbol.to_owned())
 }

@@ -10,6 +10,7 @@ mod itanium;
 pub mod mini_debug_info;
 pub mod plt;
 pub mod sections;
+mod swift;
 mod table;
 
 pub use demangle::{demangle, readable};
