@@ -47,17 +47,20 @@ const fn chunk_end(address: u64) -> u64 {
     (address | (CHUNK - 1)).wrapping_add(1)
 }
 
-/// Sets the parts of a whole copy. The first is too long if the stack's top is not known.
+/// Sets the parts of a whole copy. The first is too long if the stack's top is not known. From a
+/// fiber's stack or one for signals, the walk can lead to the thread's own, whose top is the second.
 #[inline(always)]
 pub fn plan(task: Task, handover: &mut Handover) {
     let sp = handover.cursor.sp;
     let (first, signal_stack) = (sp.wrapping_sub(RED_ZONE) & !(CHUNK - 1), task.signal_stack());
-    handover.copied = if signal_stack.contains(&sp) {
-        let top = chunk_end(task.own_stack_top());
-        [[first, chunk_end(signal_stack.end - 1)], [top.wrapping_sub(TOP_BYTES), top]]
+    let end = if signal_stack.contains(&sp) {
+        chunk_end(signal_stack.end - 1)
     } else {
-        [[first, chunk_end(sp.wrapping_add(stack_height(task, sp)))], [0, 0]]
+        chunk_end(sp.wrapping_add(stack_height(task, sp)))
     };
+    let top = chunk_end(task.own_stack_top());
+    let second = if end == top { [0, 0] } else { [top.wrapping_sub(TOP_BYTES), top] };
+    handover.copied = [[first, end], second];
 }
 
 #[inline(always)]
@@ -71,7 +74,7 @@ pub fn send(task: Task, scratch: &mut Scratch) {
     plan(task, handover);
     let [[first, mut end], [mut second, mut top]] = handover.copied;
     let bytes = end.wrapping_sub(first);
-    if top == 0 && (MAX_COPY_BYTES + 1..MAX_HEIGHT).contains(&bytes) {
+    if top == 0 && bytes > MAX_COPY_BYTES {
         (second, top) = (end.wrapping_sub(TOP_BYTES), end);
     }
     if top != 0 {

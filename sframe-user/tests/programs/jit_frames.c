@@ -2,7 +2,8 @@
    "leaf": outer calls leaf, which makes no frame.
    "unlinked": outer calls middle, whose frame is not in the chain, and that calls spin.
    "reuse": one address is first, under early, and then second, under late.
-   "forked": a child calls the code that its parent has listed, under late. */
+   "forked": a child calls the code that its parent has listed, under late.
+   "machine": outer runs on a stack of its own, and returns to finish, which goes back. */
 #include "spin.h"
 
 #include <fcntl.h>
@@ -19,6 +20,10 @@ static const unsigned char OUTER[] = {0x55, 0x48, 0x89, 0xe5, 0x48, 0x83, 0xec, 
 static const unsigned char MIDDLE[] = {0x48, 0x83, 0xec, 0x18, 0xff, 0xd2, 0x48, 0x83, 0xc4, 0x18, 0xc3};
 /* 1: cmpl $0, (%rdi); je 1b; ret */
 static const unsigned char LEAF[] = {0x83, 0x3f, 0x00, 0x74, 0xfb, 0xc3};
+/* push %rbx; push %rbp; mov %rsp, %rbx; mov %rcx, %rsp; xor %ebp, %ebp; push %r9; jmp *%r8 */
+static const unsigned char ENTER[] = {0x53, 0x55, 0x48, 0x89, 0xe3, 0x48, 0x89, 0xcc, 0x31, 0xed, 0x41, 0x51, 0x41, 0xff, 0xe0};
+/* mov %rbx, %rsp; pop %rbp; pop %rbx; ret */
+static const unsigned char FINISH[] = {0x48, 0x89, 0xdc, 0x5d, 0x5b, 0xc3};
 #else
 /* stp x29, x30, [sp, #-16]!; mov x29, sp; blr x1; ldp x29, x30, [sp], #16; ret */
 static const unsigned OUTER[] = {0xa9bf7bfd, 0x910003fd, 0xd63f0020, 0xa8c17bfd, 0xd65f03c0};
@@ -26,6 +31,10 @@ static const unsigned OUTER[] = {0xa9bf7bfd, 0x910003fd, 0xd63f0020, 0xa8c17bfd,
 static const unsigned MIDDLE[] = {0xf81f0ffe, 0xd63f0040, 0xf84107fe, 0xd65f03c0};
 /* 1: ldr w2, [x0]; cbz w2, 1b; ret */
 static const unsigned LEAF[] = {0xb9400002, 0x34ffffe2, 0xd65f03c0};
+/* stp x29, x30, [sp, #-32]!; str x19, [sp, #16]; mov x19, sp; mov sp, x3; mov x29, #0; mov x30, x5; br x4 */
+static const unsigned ENTER[] = {0xa9be7bfd, 0xf9000bf3, 0x910003f3, 0x9100007f, 0xd280001d, 0xaa0503fe, 0xd61f0080};
+/* mov sp, x19; ldr x19, [sp, #16]; ldp x29, x30, [sp], #32; ret */
+static const unsigned FINISH[] = {0x9100027f, 0xf9400bf3, 0xa8c27bfd, 0xd65f03c0};
 #endif
 
 typedef void Generated(volatile sig_atomic_t *, void *, void *);
@@ -69,6 +78,16 @@ int main(int argc, char **argv) {
         Generated *inherited = generate(0, OUTER, sizeof OUTER, "inherited");
         if (fork() == 0) late(ms, inherited, spin);
         else wait(NULL);
+        return 0;
+    }
+    if (argv[2][0] == 'm') {
+        static _Alignas(16) char stack[1 << 16];
+        void (*enter)(volatile sig_atomic_t *, void *, void *, char *, void *, void *) =
+            generate(128, ENTER, sizeof ENTER, "enter");
+        void *outer = generate(0, OUTER, sizeof OUTER, "outer");
+        void *finish = generate(64, FINISH, sizeof FINISH, "finish");
+        start_cpu_timer(ms);
+        enter(&time_is_up, spin, NULL, stack + sizeof stack, outer, finish);
         return 0;
     }
     void *callee = argv[2][0] == 'l' ? generate(64, LEAF, sizeof LEAF, "leaf")

@@ -1,6 +1,6 @@
 //! Stacks that are not a thread's own.
 
-use crate::support::{COLD_COPIES, MAIN, Profile, SPIN_MS, Stack, program, record};
+use crate::support::{MAIN, Profile, SPIN_MS, Stack, program, record};
 
 fn fibers(mode: &str) -> Profile {
     record(&[&program("fibers"), SPIN_MS, mode])
@@ -19,5 +19,5 @@ fn a_root_counts_where_the_code_bears_it_out() {
 
 #[test]
 fn a_table_that_takes_two_loads_leads_to_the_resumer() {
-    fibers("linked").assert_chain_but(COLD_COPIES, &format!("{MAIN};run_linked;body;spin"));
+    fibers("linked").assert_chain(&format!("{MAIN};run_linked;body;spin"));
 }

@@ -51,6 +51,11 @@ fn a_function_without_a_linked_frame_has_its_caller() {
 }
 
 #[test]
+fn a_virtual_machines_own_stack_is_whole() {
+    record_frames("machine").assert_chain("finish;outer;spin");
+}
+
+#[test]
 fn a_forked_child_has_its_parents_names() {
     record_frames("forked").assert_chain(&format!("{MAIN};late;inherited;spin"));
 }

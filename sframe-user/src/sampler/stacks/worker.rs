@@ -24,7 +24,7 @@ use super::{
     guesses::{CodeKind, Guesses},
     outlines::Outlines,
     pager::Pager,
-    roots::Roots,
+    roots::{Home, Roots},
     scripts::{Compiled, Weaver},
     stats::Effort,
     walked::{self, Walked},
@@ -285,11 +285,15 @@ impl<S: Sink> Worker<S> {
     fn find_root(&mut self, raw: &RawSample, ends_at_null: bool) -> bool {
         let origin = raw.header.origin;
         let (Some(space), files) = self.tracker.space_and_files(origin.pid) else { return false };
-        self.roots.find(&mut self.user_frames, ends_at_null, &mut self.pager, |address| {
+        let is_described = space.compiler().is_some();
+        self.roots.find((origin, ends_at_null), &mut self.user_frames, &mut self.pager, |address| {
             let (module, bias) =
                 space.module(space.find(address)?, files, [origin.tid, origin.pid]);
-            let Code::File(image) = &module.code else { return None };
-            Some((Arc::clone(image), address.in_file(bias)))
+            match &module.code {
+                Code::File(image) => Some(Home::File(Arc::clone(image), address.in_file(bias))),
+                Code::Generated(_) if !is_described => Some(Home::Generated),
+                _ => None,
+            }
         })
     }
 

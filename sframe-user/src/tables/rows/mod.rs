@@ -28,7 +28,7 @@ mod trampolines;
 
 pub use self::spans::Row;
 pub use self::{
-    code::{CALL_BYTES, Call, Exit, call_ending, exit_from, look_ahead},
+    code::{CALL_BYTES, Call, Exit, call_ending, ends_stack, exit_from, look_ahead},
     survey::{Disagreement, Survey},
 };
 pub use self::{

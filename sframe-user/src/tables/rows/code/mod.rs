@@ -29,7 +29,7 @@ use self::{
 use super::spans::{Spans, intersection};
 use crate::{sys::memory::Held, tables::elf::Binary};
 
-pub use self::calls::{CALL_BYTES, Call, call_ending};
+pub use self::calls::{CALL_BYTES, Call, call_ending, ends_stack};
 pub use self::exit::{Exit, exit_from, look_ahead};
 pub(super) use self::{
     decoder::Reader,
