@@ -100,6 +100,8 @@ pub const ONLY_WITH_ALL: &[&str] = &[
 
 /// Emulated, these take many minutes. So guests run them only for `cargo xtask jits`.
 pub const JITS: &[&str] = &["java::", "javascript::", "ruby::", "php::"];
+/// Nothing else runs these, whose programs take minutes to build.
+pub const ONLY_WITH_JITS: &[&str] = &["php::each_thread_of_a_build_for_threads"];
 /// Those of them that need no more than one build of each.
 pub const JITS_IN_GUESTS: &[&str] =
     &["java::own::", "javascript::own::", "ruby::own::", "php::own::", "guest::languages::"];
@@ -112,6 +114,7 @@ const NEED_CONDA: &[&str] = &[
     "javascript::versions::",
     "ruby::versions::",
     "php::versions::",
+    "php::an_unknown_version",
     "host::python::versions::",
     "sframe_versions::",
     "pointer_auth::with_sframe_v2",

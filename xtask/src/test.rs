@@ -38,7 +38,8 @@ pub fn run(all: bool, filter: Option<&str>) -> Result<()> {
         environment.set("SFRAME_TEST_TARBALL", tarball);
         environment.set("SFRAME_TEST_DEB", deb);
     }
-    let left_out = [suites::GUEST_ONLY, if all { &[] } else { suites::ONLY_WITH_ALL }].concat();
+    let slow = if all { &[] } else { suites::ONLY_WITH_ALL };
+    let left_out = [suites::GUEST_ONLY, suites::ONLY_WITH_JITS, slow].concat();
     let cargo = |targets: &[&str]| {
         let mut cargo = tasks::cargo_running_as_root(&environment, "test")?;
         cargo.args(["--workspace", "--no-fail-fast"]).args(targets).arg("--").args(filter);

@@ -41,6 +41,12 @@ impl Block {
         memory.load(address, 8, self).then_some(self.0[0])
     }
 
+    /// 0 if it cannot be read, so that the verifier has one path to follow.
+    #[inline(always)]
+    pub fn word_or_0(&mut self, memory: &mut impl Memory, address: u64) -> u64 {
+        opaque(self.read_word(memory, address).unwrap_or(0))
+    }
+
     /// Of a text's length and its end, where paths differ. Odd, or 0 if it cannot be read.
     #[inline(always)]
     pub fn hash_text(&mut self, memory: &mut impl Memory, text: Span) -> u64 {

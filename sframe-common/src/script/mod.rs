@@ -11,6 +11,7 @@ pub mod python;
 mod reading;
 mod recall;
 pub mod ruby;
+mod thread_locals;
 pub mod v8;
 mod wanted;
 
@@ -18,6 +19,7 @@ pub use self::{
     entry::{Entry, MAX_ENTRIES, Section, mix},
     memory::{Block, Memory, Span},
     reading::{Description, Outcome, Reading, Subject, reader},
+    thread_locals::ThreadLocals,
     wanted::{EXCERPT_BYTES, MAX_SPANS, MAX_TEXT_BYTES},
 };
 use crate::stop::{Stop, WalkState};

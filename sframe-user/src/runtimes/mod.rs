@@ -12,6 +12,7 @@ mod php;
 pub mod python;
 mod ruby;
 mod runtime;
+mod thread_locals;
 mod v8;
 
 use std::path::Path;

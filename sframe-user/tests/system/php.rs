@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::python::hits_of;
 use crate::support::jits::{self, program};
-use crate::support::{Process, SFRAME, Scratch, Stack, command, record};
+use crate::support::{Process, SFRAME, Scratch, Stack, command, provided, record, text};
 
 const CALLS: &str = "
     {main} main
@@ -44,8 +44,7 @@ fn functions(stack: &Stack) -> Vec<&str> {
     stack.user.iter().filter_map(|it| it.strip_suffix(" (graph.php)_[php]")).collect()
 }
 
-#[track_caller]
-fn assert_keeps_to_the_graph(php: &str) {
+fn samples_keep_to_the_call_graph(php: &str) {
     for (index, mode) in modes(php).iter().enumerate() {
         let profile =
             record(&[&mode[..], &[&program("graph.php"), &jits::script_seconds()]].concat()).cold();
@@ -72,8 +71,7 @@ fn script_frames(hit: &Value) -> Vec<String> {
         .collect()
 }
 
-#[track_caller]
-fn assert_traces_places(php: &str) {
+fn hits_have_the_frames_that_php_tells(php: &str) {
     for mode in modes(php) {
         let mut script = Process::spawn(command(&[&mode[..], &[&program("places.php")]].concat()));
         script.wait_for_line("ready");
@@ -87,8 +85,7 @@ fn assert_traces_places(php: &str) {
     }
 }
 
-#[track_caller]
-fn assert_tells_successors_apart(php: &str) {
+fn a_freed_functions_name_goes_to_no_other(php: &str) {
     let source = r#"fwrite(STDERR, "ready\n"); fgets(STDIN);
         for ($n = 0; $n < 300; $n++) {
             file_put_contents($file = sprintf("$argv[1]/s%04d.php", $n), '<?php disk_free_space("/");');
@@ -105,35 +102,33 @@ fn assert_tells_successors_apart(php: &str) {
     }
 }
 
-mod own {
-    use super::*;
-
-    #[test]
-    fn samples_keep_to_the_call_graph() {
-        assert_keeps_to_the_graph(&jits::own("php"));
-    }
-
-    #[test]
-    fn hits_have_the_frames_that_php_tells() {
-        assert_traces_places(&jits::own("php"));
-    }
-
-    #[test]
-    fn a_freed_functions_name_goes_to_no_other() {
-        assert_tells_successors_apart(&jits::own("php"));
-    }
-
-    #[test]
-    fn a_blocked_process_has_its_frames() {
-        let source = r#"function nap() { fwrite(STDERR, "ready\n"); fgets(STDIN); } nap();"#;
-        let script = Process::spawn(command(&[&jits::own("php"), "-n", "-r", source]));
-        script.wait_for_line("ready");
-        script.wait_until("its frames", || {
-            let printed = Process::output(command(&[SFRAME, "stack", "-p", &script.pid()]));
-            printed.contains("fgets_[php]") && printed.contains("nap_[php]  Command line code:1")
-        });
-    }
+fn a_blocked_process_has_its_frames(php: &str) {
+    let source = r#"function nap() { fwrite(STDERR, "ready\n"); fgets(STDIN); } nap();"#;
+    let script = Process::spawn(command(&[php, "-n", "-r", source]));
+    script.wait_for_line("ready");
+    script.wait_until("its frames", || {
+        let printed = Process::output(command(&[SFRAME, "stack", "-p", &script.pid()]));
+        printed.contains("fgets_[php]") && printed.contains("nap_[php]  Command line code:1")
+    });
 }
+
+fn a_loop_never_has_the_line_of_an_earlier_call(php: &str) {
+    let source = "<?php function work($n) {\n getmypid();\n while ($n > 0) $n--;\n}\n\
+        while (($used = getrusage())['ru_utime.tv_sec'] < 1 && $used['ru_utime.tv_usec'] < 3e5) work(1000000);";
+    modes(php).iter().for_each(|mode| jits::assert_no_stale_line(mode, source));
+}
+
+jits::test_each_build!(
+    "php",
+    "SFRAME_TEST_PHPS",
+    [
+        samples_keep_to_the_call_graph,
+        hits_have_the_frames_that_php_tells,
+        a_freed_functions_name_goes_to_no_other,
+        a_blocked_process_has_its_frames,
+        a_loop_never_has_the_line_of_an_earlier_call
+    ]
+);
 
 /// Each request is compiled to the addresses of the last, or taken from a cache that the worker shares.
 #[test]
@@ -172,39 +167,25 @@ fn the_workers_of_a_server_name_each_requests_functions() {
     }
 }
 
-mod versions {
-    use super::*;
-    use crate::support::{provided, text};
-
-    fn each(assert: fn(&str)) {
-        jits::others("SFRAME_TEST_PHPS").iter().for_each(|php| assert(php));
+#[test]
+fn each_thread_of_a_build_for_threads_has_its_own_frames() {
+    let names = ["a", "b"];
+    let requests = names.map(|it| {
+        format!("function {it}2() {{ for ($n = 0; $n < 1e8; $n++); }} function {it}1() {{ {it}2(); }} {it}1();")
+    });
+    let profile =
+        record(&[&text(&provided("SFRAME_TEST_PHP_THREADS")), &requests[0], &requests[1]]);
+    for it in names {
+        profile.assert_chain(&format!(
+            "...;{{main}} (request)_[php];{it}1 (request)_[php];{it}2 (request)_[php]"
+        ));
     }
+}
 
-    #[test]
-    fn samples_keep_to_the_call_graph() {
-        each(assert_keeps_to_the_graph);
-    }
-
-    #[test]
-    fn hits_have_the_frames_that_php_tells() {
-        each(assert_traces_places);
-    }
-
-    #[test]
-    fn a_freed_functions_name_goes_to_no_other() {
-        each(assert_tells_successors_apart);
-    }
-
-    #[test]
-    fn an_unknown_one_gets_native_frames_and_one_warning() {
-        let old = text(&provided("SFRAME_TEST_OLD_PHP"));
-        let profile = record(&[&old, "-n", "-r", "for ($n = 0; $n < 2e7; $n++);"]);
-        assert_eq!(
-            profile.stderr.matches("gets native frames only").count(),
-            1,
-            "{}",
-            profile.stderr
-        );
-        profile.assert_none("a guess", |stack| stack.user.iter().any(|it| it.ends_with("_[php]")));
-    }
+#[test]
+fn an_unknown_version_gets_native_frames_and_one_warning() {
+    let old = text(&provided("SFRAME_TEST_OLD_PHP"));
+    let profile = record(&[&old, "-n", "-r", "for ($n = 0; $n < 2e7; $n++);"]);
+    assert_eq!(profile.stderr.matches("gets native frames only").count(), 1, "{}", profile.stderr);
+    profile.assert_none("a guess", |stack| stack.user.iter().any(|it| it.ends_with("_[php]")));
 }

@@ -40,8 +40,7 @@ fn functions(stack: &Stack) -> Vec<&str> {
     ours.map(|it| it.rsplit([' ', '#']).next().unwrap()).collect()
 }
 
-#[track_caller]
-fn assert_keeps_to_the_graph(ruby: &str) {
+fn samples_keep_to_the_call_graph(ruby: &str) {
     for mode in modes(ruby) {
         let profile =
             record(&[&mode[..], &[&program("graph.rb"), &jits::script_seconds()]].concat()).cold();
@@ -60,8 +59,7 @@ fn script_frames(hit: &Value) -> Vec<(&str, Option<String>)> {
     frames.map(|it| (it["function"].as_str().unwrap(), place(it))).collect()
 }
 
-#[track_caller]
-fn assert_traces_places(ruby: &str) {
+fn hits_have_the_frames_that_ruby_tells(ruby: &str) {
     for mode in modes(ruby) {
         let mut script = Process::spawn(command(&[&mode[..], &[&program("places.rb")]].concat()));
         script.wait_for_line("ready");
@@ -85,8 +83,7 @@ fn assert_traces_places(ruby: &str) {
     }
 }
 
-#[track_caller]
-fn assert_tells_successors_apart(ruby: &str) {
+fn a_freed_functions_name_goes_to_no_other(ruby: &str) {
     let mut script = Process::spawn(command(&[ruby, "--disable-gems", &program("successors.rb")]));
     script.wait_for_line("ready");
     let hits = hits(&mut script, &[]);
@@ -98,8 +95,7 @@ fn assert_tells_successors_apart(ruby: &str) {
     }
 }
 
-#[track_caller]
-fn assert_finds_blocked_threads(ruby: &str) {
+fn blocked_threads_have_their_frames(ruby: &str) {
     let source = "class Bed; def nap = sleep; end; Thread.new { Bed.new.nap }; $stderr.puts 'ready'; $stdin.gets";
     let script = Process::spawn(command(&[ruby, "--disable-gems", "-e", source]));
     script.wait_for_line("ready");
@@ -110,54 +106,20 @@ fn assert_finds_blocked_threads(ruby: &str) {
     });
 }
 
-mod own {
-    use super::*;
-
-    #[test]
-    fn samples_keep_to_the_call_graph() {
-        assert_keeps_to_the_graph(&jits::own("ruby"));
-    }
-
-    #[test]
-    fn hits_have_the_frames_that_ruby_tells() {
-        assert_traces_places(&jits::own("ruby"));
-    }
-
-    #[test]
-    fn a_freed_functions_name_goes_to_no_other() {
-        assert_tells_successors_apart(&jits::own("ruby"));
-    }
-
-    #[test]
-    fn blocked_threads_have_their_frames() {
-        assert_finds_blocked_threads(&jits::own("ruby"));
-    }
+fn a_loop_never_has_the_line_of_an_earlier_call(ruby: &str) {
+    let source = "def work(n)\n Process.pid\n n -= 1 while n > 0\nend\n\
+        work(1_000_000) while Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID) < 0.4";
+    modes(ruby).iter().for_each(|mode| jits::assert_no_stale_line(mode, source));
 }
 
-mod versions {
-    use super::*;
-
-    fn each(assert: fn(&str)) {
-        jits::others("SFRAME_TEST_RUBIES").iter().for_each(|ruby| assert(ruby));
-    }
-
-    #[test]
-    fn samples_keep_to_the_call_graph() {
-        each(assert_keeps_to_the_graph);
-    }
-
-    #[test]
-    fn hits_have_the_frames_that_ruby_tells() {
-        each(assert_traces_places);
-    }
-
-    #[test]
-    fn a_freed_functions_name_goes_to_no_other() {
-        each(assert_tells_successors_apart);
-    }
-
-    #[test]
-    fn blocked_threads_have_their_frames() {
-        each(assert_finds_blocked_threads);
-    }
-}
+jits::test_each_build!(
+    "ruby",
+    "SFRAME_TEST_RUBIES",
+    [
+        samples_keep_to_the_call_graph,
+        hits_have_the_frames_that_ruby_tells,
+        a_freed_functions_name_goes_to_no_other,
+        blocked_threads_have_their_frames,
+        a_loop_never_has_the_line_of_an_earlier_call
+    ]
+);

@@ -36,12 +36,9 @@ impl Archive {
         let mut archive = Self { arch, _lock: cache::lock(&state)?, state, sources: None };
         fs::create_dir_all(archive.state.join("lists/partial"))?;
         if let Some(codename) = codename {
-            let mut mirrors = shell::step("apt-get");
-            mirrors.args(["indextargets", "--no-release-info", "--format", "$(REPO_URI)"]);
-            let mirrors = mirrors.arg("Release: bookworm").read()?;
-            let mirror = mirrors.lines().next().context("apt has no source of Debian 12")?;
             let list = archive.sources.insert(archive.state.join("sources.list"));
-            fs::write(list, format!("deb [signed-by={KEYRING}] {mirror} {codename} main\n"))?;
+            let source = format!("[signed-by={KEYRING}] {} {codename} main", mirror()?);
+            fs::write(list, format!("deb {source}\ndeb-src {source}\n"))?;
         }
         // One unreachable source fails the update, though the others may have all that we need.
         if let Err(error) = archive.apt("apt-get").arg("update").read() {
@@ -84,6 +81,17 @@ impl Archive {
         Ok(fs::remove_dir_all(downloads)?)
     }
 
+    /// Unpacks what a package's authors have released, without Debian's changes.
+    pub fn unpack_source(&self, package: &str, folder: &Path) -> Result<()> {
+        fs::create_dir_all(folder)?;
+        self.apt("apt-get")
+            .args(["source", "--download-only", package])
+            .current_dir(folder)
+            .read()?;
+        let unpack = "tar --extract --strip-components=1 --file *.orig.tar.?z";
+        shell::step("sh").args(["-c", unpack]).current_dir(folder).run()
+    }
+
     fn apt(&self, program: &str) -> Command {
         let (arch, state) = (self.arch.debian, self.state.display());
         let mut apt = shell::step(program);
@@ -100,4 +108,11 @@ impl Archive {
         }
         apt
     }
+}
+
+fn mirror() -> Result<String> {
+    let mut mirrors = shell::step("apt-get");
+    mirrors.args(["indextargets", "--no-release-info", "--format", "$(REPO_URI)"]);
+    let mirrors = mirrors.arg("Release: bookworm").read()?;
+    Ok(mirrors.lines().next().context("apt has no source of Debian 12")?.to_owned())
 }

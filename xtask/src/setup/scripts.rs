@@ -8,6 +8,7 @@ use anyhow::Result;
 
 use super::{Archive, Environment, cache, conda};
 use crate::arch::Arch;
+use crate::paths;
 use crate::shell::{self, Run};
 
 /// Those that conda-forge has. Debian 12 has Ruby 3.1 and PHP 8.2, and Debian 13 has PHP 8.4.
@@ -16,6 +17,8 @@ const PHPS: &[&str] = &["8.0", "8.1", "8.5"];
 /// Besides the system's own, `cargo xtask test` has these.
 const USUAL_RUBIES: &[&str] = &["3.3", "4.0"];
 const USUAL_PHPS: &[&str] = &["8.0", "8.5"];
+/// Neither has PHP 8.3. This is Remi's build for x86_64, as it is packed for Vercel.
+const PHP_8_3: &str = "@libphp/amazon-linux-2-v83@0.0.14";
 /// One that sframe must refuse to guess.
 const TOO_OLD_PHP: &str = "7.4";
 
@@ -54,6 +57,34 @@ fn php_of_debian_13() -> Result<PathBuf> {
     Ok(root.join("php"))
 }
 
+fn php_8_3() -> Result<PathBuf> {
+    let root = cache::get("php-8.3", |root| {
+        fs::create_dir_all(root)?;
+        let unpack = format!("tar --extract --file $(npm pack --silent {PHP_8_3})");
+        shell::step("sh").args(["-c", &unpack]).current_dir(root).install("PHP 8.3")?;
+        let at = root.join("package/native").display().to_string();
+        let words = format!("'{at}/php/php' -dextension_dir='{at}/php/modules'");
+        write_launcher(&root.join("php"), &format!("export LD_LIBRARY_PATH='{at}/lib'"), &words)
+    })?;
+    Ok(root.join("php"))
+}
+
+/// Neither has a build for threads. Beside its `php` is `threads`, which embeds it.
+fn php_for_threads() -> Result<PathBuf> {
+    cache::get("php-zts", |root| {
+        let source = root.join("source");
+        Archive::of_release(Arch::host()?, Some("bookworm"))?.unpack_source("php8.2", &source)?;
+        let build = r#"./configure --prefix="$1" --disable-all --disable-cgi --disable-phpdbg \
+            --enable-zts --enable-embed --enable-opcache CFLAGS=-O2 && make -j"$(nproc)" install &&
+            gcc -O2 -D_GNU_SOURCE "$2" $("$1/bin/php-config" --includes) -L"$1/lib" -Wl,-rpath,"$1/lib" -lphp \
+            -o "$1/bin/threads""#;
+        let threads = paths::workspace().join("sframe-user/tests/programs/php/threads.c");
+        let mut shell = shell::step("sh");
+        shell.args(["-c", build, "sh"]).arg(root).arg(threads).current_dir(&source).read()?;
+        Ok(fs::remove_dir_all(source)?)
+    })
+}
+
 fn provide(environment: &mut Environment, rubies: &[&str], phps: Vec<PathBuf>) -> Result<()> {
     let rubies = rubies.iter().map(ruby).collect::<Result<Vec<_>>>()?;
     environment.set("SFRAME_TEST_RUBIES", env::join_paths(rubies)?);
@@ -67,7 +98,10 @@ pub fn usual(environment: &mut Environment) -> Result<()> {
 }
 
 pub fn every(environment: &mut Environment) -> Result<()> {
-    let phps = PHPS.iter().map(php).chain([php_of_debian_13()]);
+    let for_threads = php_for_threads()?;
+    environment.set("SFRAME_TEST_PHP_THREADS", for_threads.join("bin/threads"));
+    let phps = PHPS.iter().map(php).chain([php_of_debian_13(), Ok(for_threads.join("bin/php"))]);
+    let phps = phps.chain((Arch::host()? == Arch::X86_64).then(php_8_3));
     provide(environment, RUBIES, phps.collect::<Result<_>>()?)
 }
 

@@ -1,4 +1,4 @@
-//! Follows the chain of a process's frames.
+//! Follows the chain of a thread's frames.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -11,6 +11,7 @@ use crate::{
         entry::Entry,
         memory::{Block, Memory, Window},
         reading::{Memo, Outcome, Reading, Subject},
+        thread_locals::Search,
     },
     stop::{Stop, WalkState},
 };
@@ -25,6 +26,7 @@ mod phase {
     pub const START: u64 = 0;
     pub const FRAME: u64 = 1;
     pub const GENERATOR: u64 = 2;
+    pub const VARIABLE: u64 = 3;
 }
 
 mod frame {
@@ -39,6 +41,10 @@ mod frame {
     pub const ENDS_RUN: u64 = 1 << 17;
     pub const OF_GENERATOR: u64 = 1 << 24;
 }
+
+/// In the record that begins a thread's globals: its `pthread_t`, which lies by its thread pointer.
+const GLOBALS_THREAD: u64 = 16;
+const MAX_THREAD_DISTANCE: u64 = 4096;
 
 const GENERATOR_FRAME: u8 = 56;
 const GENERATOR_DELEGATE: u8 = 152;
@@ -68,7 +74,8 @@ struct Cursor {
     ends_run: u64,
     /// Not 0 while a generator's frame has been read, and may still point at an old caller.
     may_be_unlinked: u64,
-    unused: [u64; 16],
+    variables: Search,
+    unused: [u64; 13],
 }
 
 struct Reader<'a, M> {
@@ -85,13 +92,15 @@ struct Reader<'a, M> {
 
 #[inline(always)]
 pub fn step(reading: &mut Reading, memory: &mut impl Memory) -> Outcome {
-    let Reading { subject, count, cursor, blocks, window, spare: delegating, memo, .. } = reading;
+    let Reading { subject, hint, count, cursor, blocks, window, spare: delegating, memo, .. } =
+        reading;
     let (layout, cursor) = (Layout::of(&subject.description), bytemuck::must_cast_mut(cursor));
     let mut reader =
         Reader { subject, layout, cursor, blocks, window, delegating, memo, count, memory };
     let outcome = match reader.cursor.phase {
         phase::FRAME => reader.frame(),
-        phase::START => Ok(reader.start()),
+        phase::START => Ok(reader.start(*hint)),
+        phase::VARIABLE => Ok(reader.variable(hint)),
         _ => reader.generator(),
     };
     match outcome {
@@ -111,11 +120,44 @@ fn holds(registers: &Registers, value: u64) -> bool {
 }
 
 impl<M: Memory> Reader<'_, M> {
-    /// The variable's page is not there before PHP has touched it.
     #[inline(always)]
-    fn start(&mut self) -> Outcome {
-        let frame = self.blocks[1].read_word(self.memory, self.layout.current_frame);
-        let (frame, cursor) = (opaque(frame.unwrap_or(0)), &mut *self.cursor);
+    fn start(&mut self, hint: u64) -> Outcome {
+        let locals = &self.layout.thread_locals;
+        if locals.bytes == 0 {
+            return self.enter(self.layout.globals);
+        }
+        let (thread, [_, block]) = ([self.subject.thread_pointer, hint], &mut *self.blocks);
+        self.cursor.variables.start(locals, thread, block, self.memory);
+        self.cursor.phase = phase::VARIABLE;
+        Outcome::Nothing
+    }
+
+    /// In a build for threads, one points at the thread's globals.
+    #[inline(always)]
+    fn variable(&mut self, hint: &mut u64) -> Outcome {
+        let (variables, [_, block]) = (&mut self.cursor.variables, &mut *self.blocks);
+        let Some(all) = variables.next(block, self.memory) else {
+            (*hint, self.cursor.phase) = (0, phase::START);
+            // The thread may be one that runs no PHP.
+            let is_last = self.cursor.variables.hint == 0;
+            return if is_last { Outcome::End(WalkState::COMPLETE) } else { Outcome::Nothing };
+        };
+        let thread = block.word_or_0(self.memory, all.wrapping_add(GLOBALS_THREAD));
+        if thread == 0 || self.subject.thread_pointer.wrapping_sub(thread) > MAX_THREAD_DISTANCE {
+            return Outcome::Nothing;
+        }
+        *hint = variables.hint_for_last(self.subject.thread_pointer);
+        match block.word_or_0(self.memory, self.layout.globals) {
+            0 => Outcome::End(WalkState::COMPLETE),
+            distance => self.enter(all.wrapping_add(distance)),
+        }
+    }
+
+    /// The page of the executor's globals is not there before PHP has touched it.
+    #[inline(always)]
+    fn enter(&mut self, globals: u64) -> Outcome {
+        let variable = globals.wrapping_add(self.layout.current_frame.into());
+        let (frame, cursor) = (self.blocks[1].word_or_0(self.memory, variable), &mut *self.cursor);
         (cursor.phase, cursor.next_frame, cursor.callee) = (phase::FRAME, frame, frame);
         (cursor.delegating, cursor.last_call, cursor.ends_run) = (0, 0, frame::ENDS_RUN);
         cursor.may_be_unlinked = 0;
@@ -210,9 +252,7 @@ impl<M: Memory> Reader<'_, M> {
         if !is_its(instruction) {
             return 0;
         }
-        let line =
-            self.blocks[1].read_word(self.memory, instruction.wrapping_add(INSTRUCTION_LINE));
-        opaque(line.unwrap_or(0))
+        self.blocks[1].word_or_0(self.memory, instruction.wrapping_add(INSTRUCTION_LINE))
     }
 
     /// The address of a function's code, and its guard below the number of its instructions.

@@ -6,6 +6,7 @@ use crate::script::{
     entry::mix,
     memory::{Block, Memory, Span},
     reading::{Description, Reading},
+    thread_locals::ThreadLocals,
     wanted::{BYTES, MAX_TEXT_BYTES},
 };
 
@@ -13,10 +14,14 @@ use crate::script::{
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Layout {
-    /// The variable that points at the innermost frame.
-    pub current_frame: u64,
+    /// They have bytes only in a build for threads.
+    pub thread_locals: ThreadLocals,
+    /// The executor's globals. In such a build, a variable that says where they are among a thread's.
+    pub globals: u64,
     /// The start and the end of the function that resumes generators.
     pub resume: [u64; 2],
+    /// Among those globals, the pointer to the innermost frame.
+    pub current_frame: u16,
     /// In a function that is written in PHP: the number of its instructions and their address.
     pub function_length: u8,
     pub function_code: u8,
@@ -24,7 +29,7 @@ pub struct Layout {
     pub function_file: u8,
     /// Where a generator has the frame that stands in for those that it delegates through.
     pub generator_stand_in: u8,
-    pub unused: [u8; 68],
+    pub unused: [u8; 42],
 }
 
 pub const CLASS_NAME: u64 = 8;

@@ -1,12 +1,11 @@
 //! Finds the context of a thread's fiber, and reads its stack of control frames.
 //!
-//! A stripped file does not say which of its thread-local variables points at the context. So each
-//! is tried, and a context is known by its first three words.
+//! A thread-local variable points at the context, which is known by its first three words.
 
 use bytemuck::{Pod, Zeroable};
 
 use super::{
-    layout::{Layout, ThreadLocals, thread_locals},
+    layout::Layout,
     objects::{self, BODY_CODE, BODY_PATH, C_METHOD},
 };
 use crate::{
@@ -16,6 +15,7 @@ use crate::{
         entry::Entry,
         memory::{Block, Memory, Span, Window},
         reading::{Memo, Outcome, Reading, Subject},
+        thread_locals::Search,
     },
     stop::{Stop, WalkState},
 };
@@ -53,18 +53,12 @@ const DEFINITION_NAME: u64 = 32;
 /// Above this, a symbol's id has 4 bits of its kind under its number.
 const LAST_OPERATOR: u64 = 255;
 const MAX_STACK_WORDS: u64 = 1 << 28;
-/// Variables so near the thread pointer are at the same distance in every thread.
-const NEAR_BYTES: u64 = 1 << 16;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Cursor {
     phase: u64,
-    /// The next to try, and the end of them.
-    variable: u64,
-    variables_end: u64,
-    /// Not 0 while the hint is tried.
-    is_hinted: u64,
+    variables: Search,
     /// Values fill the stack from its start, and frames from its end.
     stack_start: u64,
     stack_end: u64,
@@ -100,12 +94,9 @@ pub fn step(reading: &mut Reading, memory: &mut impl Memory) -> Outcome {
     let (layout, cursor) = (Layout::of(&subject.description), bytemuck::must_cast_mut(cursor));
     let mut reader = Reader { layout, cursor, blocks, window, memo, memory };
     let outcome = match reader.cursor.phase {
-        phase::FRAME => reader.frame(spare),
-        phase::FUNCTION => reader.function(),
-        phase::SCOPE => reader.scope(),
         phase::VARIABLE => Ok(reader.variable(subject, hint)),
         phase::START => Ok(reader.start(subject.thread_pointer, *hint)),
-        _ => Err(Stop::BadScriptFrame),
+        _ => reader.advance(spare),
     };
     match outcome {
         Ok(outcome) => outcome,
@@ -156,10 +147,18 @@ fn is_filling_frame(pc: u64, code: &mut Block, memory: &mut impl Memory) -> bool
 }
 
 impl<M: Memory> Reader<'_, M> {
-    /// 0 if it cannot be read.
+    /// A step is a call, which costs as much as a read. So one takes a frame as far as it can.
     #[inline(always)]
-    fn word(&mut self, address: u64) -> u64 {
-        opaque(self.blocks[1].read_word(self.memory, address).unwrap_or(0))
+    fn advance(&mut self, fetched: &mut [u64; 128]) -> Result<Outcome, Stop> {
+        let mut outcome = Outcome::Nothing;
+        if self.cursor.phase == phase::FRAME {
+            outcome = self.frame(fetched)?;
+        }
+        match outcome {
+            Outcome::Nothing if opaque(self.cursor.phase) == phase::SCOPE => self.scope(),
+            Outcome::Nothing if opaque(self.cursor.phase) == phase::FUNCTION => self.function(),
+            _ => Ok(outcome),
+        }
     }
 
     #[inline(always)]
@@ -176,38 +175,22 @@ impl<M: Memory> Reader<'_, M> {
 
     #[inline(always)]
     fn start(&mut self, thread_pointer: u64, hint: u64) -> Outcome {
-        let ThreadLocals { slot, offset, kind, bytes } = self.layout.thread_locals;
-        let (first, bytes) = if hint != 0 {
-            (thread_pointer.wrapping_add(hint), 8)
-        } else {
-            let filled = if slot == 0 { 0 } else { self.word(slot) };
-            let near = thread_pointer.wrapping_add_signed(offset);
-            if kind == thread_locals::NEAR {
-                (near.wrapping_add(filled), bytes)
-            } else {
-                let table = self.word(near);
-                (self.word(table.wrapping_add(filled.wrapping_mul(kind.into()))), bytes)
-            }
-        };
-        let cursor = &mut *self.cursor;
-        (cursor.variable, cursor.variables_end) = (first, first.wrapping_add(bytes.into()));
-        cursor.is_hinted = hint;
+        let (locals, [_, block]) = (&self.layout.thread_locals, &mut *self.blocks);
+        self.cursor.variables.start(locals, [thread_pointer, hint], block, self.memory);
         self.go(phase::VARIABLE)
     }
 
     #[inline(always)]
     fn variable(&mut self, subject: &Subject, hint: &mut u64) -> Outcome {
-        let variable = self.cursor.variable;
-        if variable >= self.cursor.variables_end {
+        let Some(context) = self.cursor.variables.next(&mut self.blocks[1], self.memory) else {
             *hint = 0;
             // The thread may be one that runs no Ruby.
-            return match self.cursor.is_hinted {
+            return match self.cursor.variables.hint {
                 0 => Outcome::End(WalkState::COMPLETE),
                 _ => self.go(phase::START),
             };
-        }
-        self.cursor.variable += 8;
-        let (context, frame_bytes) = (self.word(variable), u64::from(self.layout.frame_bytes));
+        };
+        let frame_bytes = u64::from(self.layout.frame_bytes);
         if context <= u16::MAX.into() {
             return Outcome::Nothing;
         }
@@ -220,8 +203,7 @@ impl<M: Memory> Reader<'_, M> {
         {
             return Outcome::Nothing;
         }
-        let distance = variable.wrapping_sub(subject.thread_pointer);
-        *hint = if distance.wrapping_add(NEAR_BYTES) < 2 * NEAR_BYTES { distance } else { 0 };
+        *hint = self.cursor.variables.hint_for_last(subject.thread_pointer);
         let cursor = &mut *self.cursor;
         (cursor.stack_start, cursor.stack_end, cursor.next_frame) = (start, end, frame);
         (cursor.fetched_end, cursor.flags, cursor.owner, cursor.has_ended_run) = (0, 0, 0, 0);
@@ -291,7 +273,8 @@ impl<M: Memory> Reader<'_, M> {
                     return Err(Stop::BadScriptFrame);
                 }
                 let (definition, owner) = (fields.word(16), fields.word(32));
-                let facts = [owner, self.word(definition.wrapping_add(DEFINITION_NAME))];
+                let name = definition.wrapping_add(DEFINITION_NAME);
+                let facts = [owner, self.blocks[1].word_or_0(self.memory, name)];
                 self.memo.put(method, facts);
                 facts
             }

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::script::reading::Description;
+use crate::script::{ThreadLocals, reading::Description};
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -23,27 +23,6 @@ pub struct Layout {
     /// 1 if compiled code makes a frame the innermost before it fills that in.
     pub publishes_early: u8,
     pub unused: [u8; 57],
-}
-
-/// How to find a thread's copy of the file's thread-local variables.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
-pub struct ThreadLocals {
-    /// A word that the dynamic linker fills in, or 0.
-    pub slot: u64,
-    pub offset: i64,
-    /// One of [`thread_locals`].
-    pub kind: u32,
-    pub bytes: u32,
-}
-
-pub mod thread_locals {
-    /// They are at the thread pointer, plus the offset and what the slot holds.
-    pub const NEAR: u32 = 0;
-    /// The slot has the file's index in the C library's table, whose address is at the offset from
-    /// the thread pointer. Each value is the size of an entry.
-    pub const BY_GLIBC: u32 = 16;
-    pub const BY_MUSL: u32 = 8;
 }
 
 impl Layout {

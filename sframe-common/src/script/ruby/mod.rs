@@ -5,4 +5,4 @@ mod layout;
 pub mod objects;
 
 pub(super) use self::chain::{span, step};
-pub use self::layout::{Layout, ThreadLocals, thread_locals};
+pub use self::layout::Layout;

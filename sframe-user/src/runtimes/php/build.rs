@@ -2,14 +2,14 @@
 
 use std::ffi::CStr;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result};
 use bytemuck::Zeroable as _;
 use object::elf;
 use sframe_common::script::php::Layout;
 
 use super::function::Php;
 use crate::{
-    runtimes::{Access, Language, Runtime},
+    runtimes::{Access, Language, Runtime, thread_locals},
     tables::{elf::Binary, symbols::Exports},
 };
 
@@ -24,12 +24,13 @@ pub const LANGUAGE: Language = Language {
     coroutine_libraries: &[],
 };
 
-/// From each version's headers: `current_execute_data` in `zend_executor_globals`; `last`, `opcodes`
+/// The offsets of `current_execute_data` in `zend_executor_globals`; `last`, `opcodes`
 /// and `filename` in `zend_op_array`; and `execute_fake` in `zend_generator`.
-const OFFSETS: [(&str, u64, [u8; 4]); 5] = [
+const OFFSETS: [(&str, u16, [u8; 4]); 6] = [
     ("8.0", 488, [68, 72, 144, 192]),
     ("8.1", 488, [68, 72, 144, 184]),
     ("8.2", 488, [80, 88, 152, 184]),
+    ("8.3", 488, [76, 80, 144, 184]),
     ("8.4", 488, [96, 104, 168, 184]),
     ("8.5", 512, [96, 104, 168, 184]),
 ];
@@ -45,7 +46,7 @@ pub fn recognise(binary: &Binary) -> Option<Runtime> {
         language: &LANGUAGE,
         title: format!("PHP {version}"),
         landmark,
-        access: read(&symbols, version).map_err(|error| error.to_string()),
+        access: read(binary, &symbols, version).map_err(|error| error.to_string()),
     })
 }
 
@@ -57,21 +58,23 @@ fn version(binary: &Binary) -> Option<&str> {
     })
 }
 
-fn read(symbols: &Exports, version: &str) -> Result<Access> {
+fn read(binary: &Binary, symbols: &Exports, version: &str) -> Result<Access> {
     let is_it = |number: &str| version.strip_prefix(number).is_some_and(|it| it.starts_with('.'));
     let is_final = !["dev", "alpha", "beta"].iter().any(|stage| version.contains(stage));
-    let &(_, current, [function_length, function_code, function_file, generator_stand_in]) =
+    let &(_, current_frame, [function_length, function_code, function_file, generator_stand_in]) =
         OFFSETS.iter().find(|it| is_it(it.0) && is_final).with_context(|| {
             format!("sframe reads only {}", OFFSETS.map(|(number, ..)| number).join(", "))
         })?;
-    ensure!(
-        symbols.find("executor_globals_offset").is_none(),
-        "sframe does not read builds for threads (ZTS)"
-    );
     let find = |name| symbols.find(name).with_context(|| format!("it has no symbol {name}"));
     let resume = find("zend_generator_resume")?;
+    let (globals, thread_locals) = match symbols.find("executor_globals_offset") {
+        Some(variable) => (variable, thread_locals::of(binary)?),
+        None => (find("executor_globals")?, bytemuck::Zeroable::zeroed()),
+    };
     Ok(Access::Interpreter(Box::new(Php(Layout {
-        current_frame: find("executor_globals")?.start.wrapping_add(current),
+        thread_locals,
+        globals: globals.start,
+        current_frame,
         resume: [resume.start, resume.end],
         function_length,
         function_code,

@@ -22,11 +22,12 @@ pub struct Php(pub Layout);
 
 impl Reader for Php {
     fn describe(&self, bias: u64, description: &mut Description) {
-        let (current_frame, resume) = (
-            self.0.current_frame.wrapping_add(bias),
-            self.0.resume.map(|it| it.wrapping_add(bias)),
-        );
-        let layout = Layout { current_frame, resume, ..self.0 };
+        let layout = Layout {
+            thread_locals: self.0.thread_locals.biased(bias),
+            globals: self.0.globals.wrapping_add(bias),
+            resume: self.0.resume.map(|it| it.wrapping_add(bias)),
+            ..self.0
+        };
         (description.reader, description.detail) = (reader::PHP, bytemuck::must_cast(layout));
     }
 
@@ -96,7 +97,7 @@ mod tests {
     #[test]
     fn any_memory_is_read_in_bounded_time() {
         let layout = Layout {
-            current_frame: BASE,
+            globals: BASE,
             function_length: 80,
             function_code: 88,
             function_file: 152,

@@ -4,14 +4,13 @@
 use std::{ffi::CStr, ops::Range};
 
 use anyhow::{Context as _, Result};
-use bytemuck::Zeroable as _;
-use sframe_common::script::ruby::{Layout, ThreadLocals, thread_locals};
+use sframe_common::script::ruby::Layout;
 
 use super::function::Ruby;
 use crate::{
-    runtimes::{Access, Language, Runtime},
+    runtimes::{Access, Language, Runtime, thread_locals},
     tables::{
-        elf::{Binary, ThreadLocalPlace},
+        elf::Binary,
         references::{self, Reference},
         symbols::Exports,
     },
@@ -28,16 +27,26 @@ pub const LANGUAGE: Language = Language {
     coroutine_libraries: &[],
 };
 
-/// The fields of [`Layout`], from `frame_bytes` on.
-const OFFSETS: [(&str, [u8; 7]); 5] = [
-    ("3.1", [64, 120, 1, 3, 0, 0, 1]),
-    ("3.2", [64, 112, 0, 127, 0, 0, 0]),
-    ("3.3", [56, 112, 0, 127, 0, 0, 0]),
-    ("3.4", [56, 112, 0, 127, 152, 128, 0]),
-    ("4.0", [56, 112, 0, 127, 152, 136, 0]),
+const VERSIONS: [(&str, Layout); 5] = [
+    ("3.1", RUBY_3_1),
+    ("3.2", RUBY_3_2),
+    ("3.3", RUBY_3_3),
+    ("3.4", Layout { class_name: 152, class_attached: 128, ..RUBY_3_3 }),
+    ("4.0", Layout { class_name: 152, class_attached: 136, ..RUBY_3_3 }),
 ];
-/// All that are searched for the context. A build has about 130.
-const MAX_THREAD_LOCAL_BYTES: u64 = 4096;
+const BLANK: Layout = bytemuck::must_cast([0_u64; 12]);
+const RUBY_3_1: Layout = Layout {
+    frame_bytes: 64,
+    body_lines: 120,
+    has_short_strings: 1,
+    array_length_mask: 3,
+    publishes_early: 1,
+    ..BLANK
+};
+const RUBY_3_2: Layout =
+    Layout { frame_bytes: 64, body_lines: 112, array_length_mask: 127, ..BLANK };
+const RUBY_3_3: Layout = Layout { frame_bytes: 56, ..RUBY_3_2 };
+
 /// How much is read of a function that has no symbol.
 const HELPER_BYTES: u64 = 320;
 /// The table of symbols begins with their count, at first that of the built-in ones.
@@ -53,32 +62,15 @@ pub fn recognise(binary: &Binary) -> Option<Runtime> {
     let interpreter = interpreter(binary, &symbols, &entry);
     let reader = || -> Result<Access> {
         let number = version.rsplit_once('.').filter(|_| is_final).unzip().0;
-        let (_, offsets) = OFFSETS.iter().find(|it| Some(it.0) == number).with_context(|| {
-            format!("sframe reads only {}", OFFSETS.map(|(number, _)| number).join(", "))
+        let (_, layout) = VERSIONS.iter().find(|it| Some(it.0) == number).with_context(|| {
+            format!("sframe reads only {}", VERSIONS.map(|(number, _)| number).join(", "))
         })?;
         interpreter.as_ref().context("its interpreter cannot be found")?;
-        let &[
-            frame_bytes,
-            body_lines,
-            has_short_strings,
-            array_length_mask,
-            class_name,
-            class_attached,
-            publishes_early,
-        ] = offsets;
         Ok(Access::Interpreter(Box::new(Ruby(Layout {
-            thread_locals: thread_locals(binary)
-                .context("its thread-local variables cannot be found")?,
+            thread_locals: thread_locals::of(binary)?,
             symbols: symbol_texts(binary, &symbols)
                 .context("its table of symbols cannot be found")?,
-            frame_bytes,
-            body_lines,
-            has_short_strings,
-            array_length_mask,
-            class_name,
-            class_attached,
-            publishes_early,
-            ..Layout::zeroed()
+            ..*layout
         }))))
     };
     Some(Runtime {
@@ -116,17 +108,4 @@ fn symbol_texts(binary: &Binary, symbols: &Exports) -> Option<u64> {
     };
     let data = own.iter().copied().chain(theirs).filter(|it| matches!(it, Reference::Data(_)));
     data.map(Reference::address).find(is_table)?.checked_add(SYMBOLS_ARRAY)
-}
-
-fn thread_locals(binary: &Binary) -> Option<ThreadLocals> {
-    let (place, bytes) = binary.thread_locals()?;
-    let (kind, slot, offset) = match place {
-        ThreadLocalPlace::Fixed(offset) => (thread_locals::NEAR, 0, offset),
-        ThreadLocalPlace::Filled { slot, addend } => (thread_locals::NEAR, slot, addend),
-        ThreadLocalPlace::Indexed { slot, table, is_musl: true } => {
-            (thread_locals::BY_MUSL, slot, table)
-        }
-        ThreadLocalPlace::Indexed { slot, table, .. } => (thread_locals::BY_GLIBC, slot, table),
-    };
-    Some(ThreadLocals { slot, offset, kind, bytes: bytes.min(MAX_THREAD_LOCAL_BYTES) as u32 })
 }

@@ -26,10 +26,11 @@ pub struct Ruby(pub Layout);
 
 impl Reader for Ruby {
     fn describe(&self, bias: u64, description: &mut Description) {
-        let mut layout = Layout { symbols: self.0.symbols.wrapping_add(bias), ..self.0 };
-        if layout.thread_locals.slot != 0 {
-            layout.thread_locals.slot = layout.thread_locals.slot.wrapping_add(bias);
-        }
+        let layout = Layout {
+            thread_locals: self.0.thread_locals.biased(bias),
+            symbols: self.0.symbols.wrapping_add(bias),
+            ..self.0
+        };
         (description.reader, description.detail) = (reader::RUBY, bytemuck::must_cast(layout));
     }
 

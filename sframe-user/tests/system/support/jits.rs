@@ -1,9 +1,11 @@
 //! The builds of Java, Node, Ruby and PHP that tests run, and what is asserted of all.
 
-use std::env;
 use std::path::PathBuf;
+use std::{env, fs};
 
-use super::{Excuse, Profile, Stack, provided, slowdown, text};
+use serde_json::Value;
+
+use super::{Excuse, Process, Profile, SFRAME, Scratch, Stack, command, provided, slowdown, text};
 
 /// Some stubs do not tell their callers, and a program's last code can be gone before it is named.
 pub const IN_STUBS: Excuse = Excuse {
@@ -85,4 +87,44 @@ pub fn assert_no_stale_name(profile: &Profile, what: &str) {
     });
     let named = profile.count(|stack| own(stack).is_some() && !numbers(stack).is_empty());
     assert!(named >= 20, "{what}: {named} are named: {:?}", profile.stats);
+}
+
+/// Makes a test in `own` and one in `versions` of each function, which takes the build to run.
+macro_rules! test_each_build {
+    ($own:literal, $others:literal, [$($test:ident),*]) => {
+        mod own {
+            $(#[test]
+            fn $test() {
+                super::$test(&crate::support::jits::own($own));
+            })*
+        }
+        mod versions {
+            $(#[test]
+            fn $test() {
+                crate::support::jits::others($others).iter().for_each(|it| super::$test(it));
+            })*
+        }
+    };
+}
+pub(crate) use test_each_build;
+
+/// `source` has a function `work`, which makes a call on line 2 and then spins on line 3.
+#[track_caller]
+pub fn assert_no_stale_line(mode: &[&str], source: &str) {
+    let scratch = Scratch::new();
+    let (script, profile) = (text(&scratch.path("script")), text(&scratch.path("out.pb.gz")));
+    fs::write(&script, source).unwrap();
+    let record =
+        [&[SFRAME, "record", "-F997", "--frames=script", "-o", &profile, "--"], mode, &[&script]];
+    Process::output(command(&record.concat()));
+    let report = [SFRAME, "report", &profile, "--lines", "--json", "--sample-type=samples"];
+    let report: Value = serde_json::from_str(&Process::output(command(&report))).unwrap();
+    let samples = |end: &str| -> u64 {
+        let is_there = |row: &&Value| {
+            row["name"].as_str().is_some_and(|it| it.contains("work") && it.ends_with(end))
+        };
+        let rows = report["functions"].as_array().unwrap().iter().filter(is_there);
+        rows.map(|row| row["self"].as_u64().unwrap()).sum()
+    };
+    assert!(samples("") > 20 * samples(":2").max(1), "{mode:?}: {report}");
 }

@@ -116,6 +116,7 @@ impl Weaver {
         let pointers: Vec<_> = walked.iter().map(|frame| frame.sp).collect();
         let mut roles: Vec<_> = native.iter().map(|frame| role(frame, runtime.image)).collect();
         if let Some(compiled) = reader.compiled_frames() {
+            forget_stale_position(&mut self.entries, &roles);
             adopt_generated(&mut roles, walked, compiled);
         }
         let anchoring = reader.anchoring();
@@ -206,6 +207,15 @@ fn role(frame: &Frame, runtime: &Arc<Image>) -> Role {
         Some(_) => Role::Runtime,
         None if matches!(frame.module.code, Code::Generated(_)) => Role::Generated,
         None => Role::Other,
+    }
+}
+
+/// Compiled code records its place only before a call that may look at it, such as one that makes a
+/// script frame. Until then the frame has an earlier place, or what another frame has left behind.
+fn forget_stale_position(entries: &mut [Entry], roles: &[Role]) {
+    let runner = roles.iter().find(|it| matches!(it, Role::Generated | Role::Interpreter));
+    if let (Some(Role::Generated), Some(innermost)) = (runner, entries.first_mut()) {
+        innermost.position = -1;
     }
 }
 
