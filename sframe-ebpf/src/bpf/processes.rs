@@ -75,8 +75,7 @@ pub fn inherit(parent: Task, child: Task<false>) {
     }
     let launched = parent_pid != 0 && parent_pid == config!(launcher);
     let Some(template) = (if launched { Some(&NO_MAPPINGS) } else { process(parent_pid) }) else {
-        let _ = PROCESSES.remove(child_pid);
-        return;
+        return remove(child_pid);
     };
     let inserted = PROCESSES.insert(child_pid, template, 0);
     let (Ok(()), Some(copy)) = (inserted, PROCESSES.get_ptr_mut(child_pid)) else {
@@ -118,5 +117,13 @@ pub fn forget(task: Task) {
     {
         let _ = LEAVING.insert(pid, task.stamp(), 0);
     }
-    let _ = PROCESSES.remove(pid);
+    remove(pid);
+}
+
+/// Most processes have no entry, and a lookup takes no lock.
+#[inline(always)]
+fn remove(pid: u32) {
+    if process(pid).is_some() {
+        let _ = PROCESSES.remove(pid);
+    }
 }

@@ -3,7 +3,8 @@
    "unlinked": outer calls middle, whose frame is not in the chain, and that calls spin.
    "reuse": one address is first, under early, and then second, under late.
    "forked": a child calls the code that its parent has listed, under late.
-   "machine": outer runs on a stack of its own, and returns to finish, which goes back. */
+   "machine": outer runs on a stack of its own, and returns to finish, which goes back.
+   "mill": the same with middle. */
 #include "spin.h"
 
 #include <fcntl.h>
@@ -84,10 +85,11 @@ int main(int argc, char **argv) {
         static _Alignas(16) char stack[1 << 16];
         void (*enter)(volatile sig_atomic_t *, void *, void *, char *, void *, void *) =
             generate(128, ENTER, sizeof ENTER, "enter");
-        void *outer = generate(0, OUTER, sizeof OUTER, "outer");
+        void *first = argv[2][1] == 'a' ? generate(0, OUTER, sizeof OUTER, "outer")
+                                        : generate(0, MIDDLE, sizeof MIDDLE, "middle");
         void *finish = generate(64, FINISH, sizeof FINISH, "finish");
         start_cpu_timer(ms);
-        enter(&time_is_up, spin, NULL, stack + sizeof stack, outer, finish);
+        enter(&time_is_up, spin, spin, stack + sizeof stack, first, finish);
         return 0;
     }
     void *callee = argv[2][0] == 'l' ? generate(64, LEAF, sizeof LEAF, "leaf")

@@ -52,7 +52,9 @@ fn a_function_without_a_linked_frame_has_its_caller() {
 
 #[test]
 fn a_virtual_machines_own_stack_is_whole() {
-    record_frames("machine").assert_chain("finish;outer;spin");
+    let profile = record_frames("machine mill");
+    profile.assert_chain_in("machine", "finish;outer;spin");
+    profile.assert_chain_in("mill", "finish;middle;spin");
 }
 
 #[test]

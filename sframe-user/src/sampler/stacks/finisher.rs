@@ -76,7 +76,7 @@ pub struct CopiedThread<'a> {
     copy: &'a StackCopy,
     signature_mask: u64,
     /// Whether the last read failed only because the copy does not reach that far.
-    ran_out: bool,
+    pub ran_out: bool,
 }
 
 /// What a [`CopiedThread`] reads, for another thread of ours.

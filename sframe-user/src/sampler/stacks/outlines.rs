@@ -1,7 +1,7 @@
 //! Works out the frames of generated code that no runtime describes, and tells the kernel.
 //!
 //! The way to a function's return says where its return address is. That is believed only if the word
-//! there follows a call.
+//! there follows a call, or ends the stack.
 
 use std::sync::Arc;
 
@@ -80,6 +80,8 @@ impl Outlines {
         let exit = rows::exit_from(&HOST, cursor.pc, |at| code.read(at).unwrap_or_default());
         let mut told =
             matches!(exit, Exit::Stack { .. }).then(|| told(cursor, thread, &mut code)).flatten();
+        // What a short copy has left open must not be settled for later samples.
+        let site = site.filter(|_| !thread.ran_out);
         let by_fp = Outline::LINKED.return_address(cursor, thread);
 
         if let Some((usual, image, bias)) = &self.usual {
@@ -96,7 +98,7 @@ impl Outlines {
                 return Some(usual.rule(Source::Runtime));
             }
             // The code has gone with its process, but its records can still show the way.
-            if site.is_none()
+            if code.read::<1>(cursor.pc).is_none()
                 && by_records(*cursor, thread)
                     .find(|it| image.tables.is_code(it.wrapping_sub(*bias)))
                     .is_some_and(|it| is_runtimes(&it))
@@ -156,7 +158,10 @@ fn told(
         return None;
     }
     let caller = outline.return_address(cursor, thread);
-    follows_call(caller, code).then_some((outline, caller))
+    let is_root = |code: &mut CodeReader| {
+        rows::ends_stack(&HOST, caller, |at| code.read(at).unwrap_or_default())
+    };
+    (follows_call(caller, code) || is_root(code)).then_some((outline, caller))
 }
 
 fn follows_call(address: u64, code: &mut CodeReader) -> bool {

@@ -98,7 +98,7 @@ impl Machine<'_> {
             b'f' => return self.original(Self::skip_changes_to_signature),
             b'Q' | b'Y' => self.index().map(|_| "")?,
             b'o' => "C entry of ",
-b'A' => "partial apply of ",
+            b'A' => "partial apply of ",
             b'j' => "dispatch thunk of ",
             b'm' => "merged ",
             b'w' => self.next().map(|_| "")?,
