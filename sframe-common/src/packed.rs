@@ -80,7 +80,8 @@ pub mod place {
     pub const REGISTER: u8 = 5;
     /// For rbx, marks a CFA that takes two loads. Its offset is then the second one's.
     pub const SECOND_LOAD: u8 = CFA;
-    /// Go keeps nothing in rbx, so its place marks the two actions that only Go has.
+    /// Go keeps nothing in rbx, so its place marks the actions that only Go has.
+    pub const INJECTED: u8 = AT_REGISTER;
     pub const CALLBACK: u8 = 6;
     pub const CALL_INTO_C: u8 = 7;
 }
@@ -142,6 +143,7 @@ impl PackedRule {
         match rule.action {
             Action::Callback(step) => marked(step, place::CALLBACK),
             Action::CallIntoC(step) => marked(step, place::CALL_INTO_C),
+            Action::Injected(step) => marked(step, place::INJECTED),
             Action::Step(step) => {
                 Self::pack_step(step, rule.source).unwrap_or(stop(Stop::UnsupportedRule))
             }
@@ -203,6 +205,7 @@ impl PackedRule {
         let kind_of_step = match self.bx.kind() {
             place::CALLBACK => Action::Callback,
             place::CALL_INTO_C => Action::CallIntoC,
+            place::INJECTED => Action::Injected,
             _ => Action::Step,
         };
         let action = match self.cfa.kind() {

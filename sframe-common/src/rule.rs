@@ -36,6 +36,8 @@ pub enum Action {
     Callback(Step),
     /// Go's frame that has called C. It leads to the place that a `Callback` noted, if there is one.
     CallIntoC(Step),
+    /// Go's frame that a signal handler has made look called. It leads to an interrupted instruction.
+    Injected(Step),
     /// A known outermost frame.
     Root,
     /// The byte before an outermost function whose start is planted as a return address.

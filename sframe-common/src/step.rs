@@ -233,7 +233,9 @@ impl Cursor {
                 self.bx = Saved::UNKNOWN;
             }
         }
-        self.return_to(arch, return_address, cfa, target)
+        // The byte before a return address is looked up, and that must be in the interrupted instruction.
+        let skipped = u64::from(rule.bx.kind() == place::INJECTED);
+        self.return_to(arch, return_address.wrapping_add(skipped), cfa, target)
     }
 
     #[inline(always)]

@@ -101,6 +101,24 @@ var pid = uintptr(os.Getpid())
 // `pid` is then the id of main's thread too.
 func init() { runtime.LockOSThread() }
 
+var nowhere *int
+
+//go:noinline
+func fault() {
+	sink += *nowhere
+	leaf()
+}
+
+func recovers() {
+	defer func() {
+		for i := 0; i < 100000; i++ {
+			sink += i
+		}
+		recover()
+	}()
+	fault()
+}
+
 type tree struct {
 	left, right *tree
 	label       string
@@ -138,6 +156,8 @@ func main() {
 			repeat(1000, readClock)
 		case "signal":
 			repeat(100, raise)
+		case "panic":
+			repeat(10, recovers)
 		case "garbage":
 			inGoroutines(8, allocate)
 		default:

@@ -48,13 +48,18 @@ pub fn assert_main_chain(name: &str) {
 
 #[test]
 fn inlines_and_stack_switches() {
-    let profile = record(&[&program("go"), "2000", "chain", "systemstack", "clock"]);
+    let profile = record(&[&program("go"), "2000", "chain", "systemstack", "clock", "panic"]);
     // A goroutine's stack has no known top, so the first copies are large and some are cut short.
     profile.assert_chain_but(COLD_COPIES, &format!("{MAIN};{CHAIN}"));
     assert!(profile.stats.frames_from("go_pclntab") > profile.stats.samples);
 
     let callers = "main.useSystemStack;runtime.Callers;runtime.callers;runtime.systemstack";
     assert_callers(&profile, "runtime.callers.func1", &format!("{MAIN};main.repeat;{callers}"));
+    assert_callers(
+        &profile,
+        "runtime.sigpanic",
+        &format!("{MAIN};main.repeat;main.recovers;main.fault"),
+    );
     let is_clock = |stack: &Stack| has(stack, "runtime.nanotime1") && has(stack, "main.readClock");
     let prefix = format!("{MAIN};main.repeat;main.readClock;time.Since;");
     let is_whole =

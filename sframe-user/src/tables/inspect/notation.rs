@@ -90,6 +90,7 @@ pub fn describe(arch: &Arch, action: Action) -> Described {
         Action::Step(step) => ("step", Some(step)),
         Action::AfterClone(step) => ("step_unless_new_thread", Some(step)),
         Action::Callback(step) => ("go_callback", Some(step)),
+        Action::Injected(step) => ("go_injected", Some(step)),
         Action::CallIntoC(step) => ("go_call_into_c", Some(step)),
         Action::Root | Action::PlantedRoot => ("outermost", None),
         Action::Signal => ("signal_frame", None),

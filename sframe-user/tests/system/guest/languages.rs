@@ -53,8 +53,5 @@ fn each_has_its_own_names_with_default_flags() {
         "{} of {} stacks are whole: {:?}",
         profile.stats.complete, profile.stats.samples, profile.stats
     );
-    // No rule leads out of the call that Go injects to preempt a goroutine.
-    let is_preempted =
-        |stack: &Stack| stack.user.first().is_some_and(|it| it == "runtime.asyncPreempt");
-    profile.assert_complete(jits::IN_STUBS, |stack| stack.comm != "sframe" && !is_preempted(stack));
+    profile.assert_complete(jits::IN_STUBS, |stack| stack.comm != "sframe");
 }

@@ -64,7 +64,7 @@ fn goroutines_growing_stacks_and_signals() {
     };
     assert!(profile.count(|stack| handles(stack) && raised(stack)) >= 10);
     // The handler has a stack of its own, and a signal can come while Go switches stacks.
-    let reasons = &["stack_copy_short", "unknown_register", "unsupported_rule"];
+    let reasons = &["stack_copy_short", "unknown_register"];
     let is_excused = |stack: &Stack| stack.stop.as_deref().is_none_or(|it| reasons.contains(&it));
     profile.assert_none("an unexpected reason", |stack| handles(stack) && !is_excused(stack));
     let whole = profile.count(|stack| handles(stack) && stack.stop.is_none());

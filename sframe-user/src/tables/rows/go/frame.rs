@@ -34,3 +34,15 @@ pub(super) fn end_of_fp_store(reader: &mut Reader, address: u64) -> u64 {
     let store = reader.at(address).filter(|instruction| instruction.effects().any(saves_fp));
     address + store.map_or(0, |instruction| u64::from(instruction.length))
 }
+
+/// On arm64 the handler has also taken 16 bytes of the stack, for the link register.
+pub(super) fn injected_step(arch: &Arch, size: i32) -> Option<Step> {
+    let taken = if arch.machine == Machine::Aarch64 { 16 } else { 0 };
+    let step = usual_step(arch, size)?;
+    let ra = match step.ra {
+        Place::AtCfa(offset) => Place::AtCfa(offset.checked_sub(taken)?),
+        other => other,
+    };
+    let cfa = Cfa::Register(arch.sp, cfa_offset(arch, size)?.checked_add(taken)?);
+    Some(Step { cfa, ra, fp: Place::Unknown, ..step })
+}

@@ -13,7 +13,7 @@ use sframe_common::{
 };
 
 use self::{
-    frame::{cfa_offset, end_of_fp_store, usual_step},
+    frame::{cfa_offset, end_of_fp_store, injected_step, usual_step},
     role::Role,
 };
 use super::{
@@ -66,7 +66,15 @@ impl Go {
         };
         match role {
             Role::Root => return Spans::of(code.clone(), rule(Action::Root)),
-            Role::Injected => push(code.clone(), None),
+            Role::Debugger => push(code.clone(), None),
+            Role::Injected => {
+                for (run, size) in sizes() {
+                    spans.push(
+                        run,
+                        rule(injected_step(arch, size).map_or(UNSUPPORTED, Action::Injected)),
+                    );
+                }
+            }
             Role::SwitchMarker => {
                 for (mut run, size) in sizes() {
                     // Before Go 1.21, the planted address is the function's start.

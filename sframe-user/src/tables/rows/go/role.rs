@@ -19,9 +19,10 @@ pub(super) enum Role {
     /// lead here put that goroutine's SP in FP.
     SwitchMarker,
     StartsThread,
-    /// A signal handler has made it look called. What looks like its return address is an
-    /// interrupted instruction, and the rule of the byte before that can be another.
+    /// A signal handler has made it look called.
     Injected,
+    /// A debugger has, with a frame of its own making.
+    Debugger,
 }
 
 impl Role {
@@ -31,9 +32,8 @@ impl Role {
         }
         // Compiled wrappers have the names of the assembly that they call.
         match (function.name().unwrap_or_default(), function.is_assembly()) {
-            (b"runtime.sigpanic", _) | (b"runtime.asyncPreempt" | b"runtime.debugCallV2", true) => {
-                Self::Injected
-            }
+            (b"runtime.sigpanic", _) | (b"runtime.asyncPreempt", true) => Self::Injected,
+            (b"runtime.debugCallV2", true) => Self::Debugger,
             (b"runtime.mcall" | b"runtime.morestack", true) => Self::LeavesGoroutine,
             (b"runtime.systemstack", true) => Self::SystemStack,
             (b"runtime.asmcgocall", true) => Self::CallsC,
