@@ -148,6 +148,19 @@ pub fn release_free_memory() {
     }
 }
 
+/// Takes our own code out of our resident set. Much of it runs only at the start.
+pub fn release_own_code() {
+    unsafe extern "C" {
+        static __executable_start: u8;
+        static etext: u8;
+    }
+    let start = &raw const __executable_start;
+    let bytes = (&raw const etext).addr() - start.addr();
+    let bytes = bytes - bytes % rustix::param::page_size();
+    // SAFETY: the linker puts only read-only segments between the two, whose pages come back as they were.
+    unsafe { libc::madvise(start.cast_mut().cast(), bytes, libc::MADV_DONTNEED) };
+}
+
 /// Trades time for memory from now on. The heap would hold on to memory, with an arena for each
 /// thread and a threshold for `mmap` that only rises.
 pub fn keep_small() {

@@ -86,6 +86,7 @@ impl Agent {
         });
         sampler.sample_on(Counter::clock(plan.period))?;
         memory::release_free_memory();
+        memory::release_own_code();
 
         let (store, memory_limit) = (Arc::clone(&plan.store), plan.budget.limit);
         let off_cpu_store = plan.off_cpu_store.clone();
