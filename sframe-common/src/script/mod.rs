@@ -18,7 +18,7 @@ mod wanted;
 pub use self::{
     entry::{Entry, MAX_ENTRIES, Section, mix},
     memory::{Block, Memory, Span},
-    reading::{Description, Outcome, Reading, Subject, reader},
+    reading::{Description, Memo, Outcome, Reading, Subject, reader},
     thread_locals::ThreadLocals,
     wanted::{EXCERPT_BYTES, MAX_SPANS, MAX_TEXT_BYTES},
 };

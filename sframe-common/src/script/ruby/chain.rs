@@ -6,7 +6,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::{
     layout::Layout,
-    objects::{self, BODY_CODE, BODY_PATH, C_METHOD},
+    objects::{self, BODY_CODE, C_METHOD},
 };
 use crate::{
     arch::{HOST, Machine},
@@ -94,9 +94,12 @@ pub fn step(reading: &mut Reading, memory: &mut impl Memory) -> Outcome {
     let (layout, cursor) = (Layout::of(&subject.description), bytemuck::must_cast_mut(cursor));
     let mut reader = Reader { layout, cursor, blocks, window, memo, memory };
     let outcome = match reader.cursor.phase {
+        phase::FRAME => reader.frame(spare),
+        phase::FUNCTION => reader.function(),
+        phase::SCOPE => reader.scope(),
         phase::VARIABLE => Ok(reader.variable(subject, hint)),
         phase::START => Ok(reader.start(subject.thread_pointer, *hint)),
-        _ => reader.advance(spare),
+        _ => Err(Stop::BadScriptFrame),
     };
     match outcome {
         Ok(outcome) => outcome,
@@ -147,20 +150,6 @@ fn is_filling_frame(pc: u64, code: &mut Block, memory: &mut impl Memory) -> bool
 }
 
 impl<M: Memory> Reader<'_, M> {
-    /// A step is a call, which costs as much as a read. So one takes a frame as far as it can.
-    #[inline(always)]
-    fn advance(&mut self, fetched: &mut [u64; 128]) -> Result<Outcome, Stop> {
-        let mut outcome = Outcome::Nothing;
-        if self.cursor.phase == phase::FRAME {
-            outcome = self.frame(fetched)?;
-        }
-        match outcome {
-            Outcome::Nothing if opaque(self.cursor.phase) == phase::SCOPE => self.scope(),
-            Outcome::Nothing if opaque(self.cursor.phase) == phase::FUNCTION => self.function(),
-            _ => Ok(outcome),
-        }
-    }
-
     #[inline(always)]
     fn load(&mut self, address: u64, bytes: u64) -> Result<&Block, Stop> {
         let is_read = self.memory.load(address, bytes, &mut self.blocks[0]);
@@ -341,13 +330,8 @@ impl<M: Memory> Reader<'_, M> {
             return Err(Stop::BadScriptFrame);
         }
         let body = fields.word(16);
-        let path = self.load(body, layout.body_bytes())?.word(BODY_PATH);
-        let hash = match self.memo.get(path) {
-            Some([hash, _]) => hash,
-            None => objects::hash(layout, path, &mut self.blocks[1], self.memory),
-        };
-        self.memo.put(path, [hash, 0]);
-        let guard = objects::guard(layout, self.blocks, hash, self.memory);
+        self.load(body, layout.body_bytes())?;
+        let guard = objects::guard(layout, self.blocks, self.memo, self.memory);
         let guard = guard.ok_or(Stop::ScriptUnreadable)?;
         let facts = [body, self.blocks[0].word(BODY_CODE) << 32 | u64::from(guard)];
         self.memo.put(function, facts);

@@ -1,10 +1,14 @@
 //! A function's body, and the objects that name it.
 
 use super::layout::Layout;
-use crate::script::{
-    entry::mix,
-    memory::{Block, Memory, Span},
-    wanted::{BYTES, MAX_TEXT_BYTES, Object, Wanted},
+use crate::{
+    opaque,
+    script::{
+        entry::mix,
+        memory::{Block, Memory, Span},
+        reading::Memo,
+        wanted::{BYTES, MAX_TEXT_BYTES, Object, Wanted},
+    },
 };
 
 /// Marks the identity of a method in C, which is the number of its name's symbol.
@@ -110,34 +114,51 @@ pub const fn symbol_indices(identity: u64) -> [u64; 2] {
 
 /// Of a string, or of a path, which can be an array that begins with one. 0 if it cannot be read.
 #[inline(never)]
-pub fn hash(layout: &Layout, mut address: u64, block: &mut Block, memory: &mut impl Memory) -> u64 {
-    if !memory.load(address, ARRAY_BYTES, block) {
+fn hash(
+    layout: &Layout,
+    object: u64,
+    block: &mut Block,
+    memo: &mut Memo,
+    memory: &mut impl Memory,
+) -> u64 {
+    if let Some([hash, _]) = memo.get(object) {
+        return hash;
+    }
+    if !memory.load(object, ARRAY_BYTES, block) {
         return 0;
     }
+    let mut string = object;
     if block.word(0) & TYPE_BITS == ARRAY {
-        // One of two elements has them inline.
-        address = block.word(16);
-        if !memory.load(address, STRING_BYTES, block) {
+        // One of two elements has them inline. Each function has its own, but they share the string.
+        string = block.word(16);
+        if let Some([hash, _]) = memo.get(string) {
+            return hash;
+        }
+        if !memory.load(string, STRING_BYTES, block) {
             return 0;
         }
     }
-    let Some(text) = layout.text(address, block) else { return 0 };
+    let Some(text) = layout.text(string, block) else { return 0 };
     // A forked child may not have touched the constant's page, and BPF cannot fault that in.
-    if block.word(0) & STATIC_TEXT != 0 { text.address | 1 } else { block.hash_text(memory, text) }
+    let is_constant = block.word(0) & STATIC_TEXT != 0;
+    let hash = opaque(if is_constant { text.address | 1 } else { block.hash_text(memory, text) });
+    memo.put(string, [hash, 0]);
+    hash
 }
 
-/// Changes when another function takes the place of the body in `blocks[0]`, whose path has this hash.
-/// A successor's strings often get the old addresses. But a method's name is never freed.
+/// Changes when another function takes the place of the body in `blocks[0]`. A successor's strings
+/// often get the old addresses. But a method's name is never freed.
 #[inline(always)]
 pub fn guard(
     layout: &Layout,
     [body, object]: &mut [Block; 2],
-    path: u64,
+    memo: &mut Memo,
     memory: &mut impl Memory,
 ) -> Option<u32> {
+    let path = hash(layout, body.word(BODY_PATH), object, memo, memory);
     let label = match body.field(BODY_KIND) {
         METHOD_BODY => body.word(BODY_LABEL),
-        _ => hash(layout, body.word(BODY_LABEL), object, memory),
+        _ => hash(layout, body.word(BODY_LABEL), object, memo, memory),
     };
     let place =
         mix(mix(body.word(BODY_PLACE), body.word(BODY_PLACE + 8)), body.word(BODY_PLACE + 16));

@@ -5,7 +5,7 @@ use sframe_common::{
     arch::{HOST, Machine},
     outline::Outline,
     script::{
-        Block, Description, Span, reader,
+        Block, Description, Memo, Span, reader,
         ruby::{
             Layout,
             objects::{
@@ -76,8 +76,7 @@ impl Ruby {
         mut memory: &mut dyn Bytes,
     ) -> Option<Block> {
         let mut blocks = [memory.block(entry.address(), self.0.body_bytes())?, Block::zeroed()];
-        let path = objects::hash(&self.0, blocks[0].word(BODY_PATH), &mut blocks[1], &mut memory);
-        let guard = objects::guard(&self.0, &mut blocks, path, &mut memory)?;
+        let guard = objects::guard(&self.0, &mut blocks, &mut Memo::zeroed(), &mut memory)?;
         (objects::owned_guard(guard, owner) == entry.guard).then_some(blocks[0])
     }
 
