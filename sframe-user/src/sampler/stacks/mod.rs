@@ -12,6 +12,7 @@ mod running;
 mod sample;
 mod scripts;
 mod sink;
+mod stacking;
 mod stats;
 #[cfg(test)]
 mod tests;
