@@ -114,7 +114,8 @@ fn a_blocked_process_has_its_frames(php: &str) {
 
 fn a_loop_never_has_the_line_of_an_earlier_call(php: &str) {
     let source = "<?php function work($n) {\n getmypid();\n while ($n > 0) $n--;\n}\n\
-        while (($used = getrusage())['ru_utime.tv_sec'] < 1 && $used['ru_utime.tv_usec'] < 3e5) work(1000000);";
+        function used() { $it = getrusage(); return $it['ru_utime.tv_sec'] + $it['ru_utime.tv_usec'] / 1e6; }\
+        for ($last = used() + SECONDS; used() < $last;) work(1000000);";
     modes(php).iter().for_each(|mode| jits::assert_no_stale_line(mode, source));
 }
 

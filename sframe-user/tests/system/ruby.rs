@@ -108,7 +108,7 @@ fn blocked_threads_have_their_frames(ruby: &str) {
 
 fn a_loop_never_has_the_line_of_an_earlier_call(ruby: &str) {
     let source = "def work(n)\n Process.pid\n n -= 1 while n > 0\nend\n\
-        work(1_000_000) while Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID) < 0.4";
+        def used = Process.times.utime; last = used + SECONDS; work(1_000_000) while used < last";
     modes(ruby).iter().for_each(|mode| jits::assert_no_stale_line(mode, source));
 }
 

@@ -108,14 +108,16 @@ macro_rules! test_each_build {
 }
 pub(crate) use test_each_build;
 
-/// `source` has a function `work`, which makes a call on line 2 and then spins on line 3.
+/// `source` has a function `work`, which makes a call on line 2 and then spins on line 3. It
+/// runs that for `SECONDS` of CPU time.
 #[track_caller]
 pub fn assert_no_stale_line(mode: &[&str], source: &str) {
     let scratch = Scratch::new();
     let (script, profile) = (text(&scratch.path("script")), text(&scratch.path("out.pb.gz")));
-    fs::write(&script, source).unwrap();
+    fs::write(&script, source.replace("SECONDS", &format!("0.4 * {}", slowdown()))).unwrap();
+    let rate = format!("-F{}", 997 / slowdown());
     let record =
-        [&[SFRAME, "record", "-F997", "--frames=script", "-o", &profile, "--"], mode, &[&script]];
+        [&[SFRAME, "record", &rate, "--frames=script", "-o", &profile, "--"], mode, &[&script]];
     Process::output(command(&record.concat()));
     let report = [SFRAME, "report", &profile, "--lines", "--json", "--sample-type=samples"];
     let report: Value = serde_json::from_str(&Process::output(command(&report))).unwrap();
