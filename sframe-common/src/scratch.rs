@@ -73,7 +73,7 @@ pub struct Script {
     pub status: WalkState,
     /// How many more bytes of excerpts this sample may send.
     pub allowance: i64,
-    /// The function whose excerpts are being sent, or 0 once one has found no room.
+    /// The function whose excerpts are due. It is 0 without one, or once one has found no room.
     pub identity: u64,
     pub excerpt: ExcerptHeader,
     /// Lies right after its header, so that both are sent at once.

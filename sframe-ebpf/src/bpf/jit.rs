@@ -5,7 +5,7 @@ use sframe_common::{
     frame::FrameWord,
     opaque,
     packed::action,
-    record::{MAX_KERNEL_FRAMES, MAX_USER_FRAMES, sent_bucket},
+    record::{MAX_KERNEL_FRAMES, MAX_USER_FRAMES},
     scratch::{FRAME_SLOTS, Scratch},
     script::{
         Entry,
@@ -19,11 +19,12 @@ use sframe_common::{
 use super::{
     depth::is_script_out_of_time,
     handover,
-    maps::{SENT, as_loaded},
+    maps::as_loaded,
     memory::{Stack, UserMemory},
     outlines,
-    repeat::{Flow, repeat},
+    repeat::{Flow, repeat_on},
     script,
+    standalone::standalone,
     task::Task,
 };
 
@@ -39,9 +40,15 @@ pub fn begin(scratch: &mut Scratch) {
     }
 }
 
-/// For the cursor's frame. Unless the code is elsewhere, or the rule is `Known`, userspace goes on.
-#[inline(never)]
-pub fn look(scratch: &mut Scratch) -> Verdict {
+/// Replaces the rule that has been found, if the cursor is in the JVM's code. False where userspace
+/// must go on.
+#[inline(always)]
+pub fn choose_hotspot_rule(scratch: &mut Scratch) -> bool {
+    standalone!(look_in_hotspot(scratch))
+}
+
+#[inline(always)]
+fn look_in_hotspot(scratch: &mut Scratch) -> bool {
     let Scratch { window_start, window, handover, script, frame_count, .. } = scratch;
     let (reading, cursor) = (&mut script.reading, &handover.cursor);
     let thread = Stack { window_start, window, registers: &handover.registers };
@@ -50,17 +57,19 @@ pub fn look(scratch: &mut Scratch) -> Verdict {
     let entry = hotspot::found(reading).entry;
     let key = entry.site_key(reading.process, cursor.lookup_address());
     if matches!(verdict, Verdict::Elsewhere | Verdict::Unreadable) {
-        return verdict;
+        return verdict == Verdict::Elsewhere;
     }
     if verdict == Verdict::Shapeless || entry.address() & hotspot::INNERMOST != 0 {
         match outlines::shape(key) {
             Some(shape) => hotspot::found(reading).rule = Shape(shape as u16).rule(),
-            None if verdict == Verdict::Shapeless => return verdict,
+            None if verdict == Verdict::Shapeless => return false,
             None => {}
         }
     }
     put(scratch, as_loaded(&scratch.frame_count), entry, key);
-    Verdict::Known
+    // A plain copy between places so well aligned crashes LLVM.
+    scratch.found.rule = as_loaded(&hotspot::found(&mut scratch.script.reading).rule);
+    true
 }
 
 /// Changes the rule that has been found, where V8's code needs that.
@@ -92,14 +101,11 @@ fn put(scratch: &mut Scratch, slot: u64, entry: Entry, key: u64) {
 #[inline(always)]
 fn announce(scratch: &mut Scratch, entry: Entry, key: u64) {
     if entry.address() > Entry::LOST.address()
-        && let Some(bucket) = SENT.get_ptr_mut(sent_bucket(key))
+        && let Some(bucket) = script::sent_keys(key)
+        && !bucket.contains(&key)
     {
-        // SAFETY: others may write meanwhile, which at worst wakes userspace once more.
-        let bucket = unsafe { &mut *bucket };
-        if !bucket.contains(&key) {
-            script::note_sent(scratch, bucket, key);
-            scratch.is_urgent = 1;
-        }
+        script::note_sent(scratch, bucket, key);
+        scratch.is_urgent = 1;
     }
 }
 
@@ -109,12 +115,12 @@ fn announce(scratch: &mut Scratch, entry: Entry, key: u64) {
 pub fn end(scratch: &mut Scratch) {
     let _verifier = NoResult;
     if scratch.jit_reader == reader::V8 {
-        repeat(MAX_USER_FRAMES as u32, visit_v8, &mut &mut *scratch);
+        repeat_on(scratch, MAX_USER_FRAMES as u32, |it, depth| standalone!(visit_v8(it, depth)));
         if scratch.header.status == WalkState::HANDED_OVER {
             let sp = scratch.handover.cursor.sp;
             scratch.unwalked =
                 [sp & !7, 0, sp.wrapping_add(handover::stack_height(Task::current(), sp))];
-            repeat(MAX_UNWALKED_STEPS, visit_unwalked, &mut &mut *scratch);
+            repeat_on(scratch, MAX_UNWALKED_STEPS, |it, _| standalone!(visit_unwalked(it)));
         }
     } else if scratch.header.status == WalkState::HANDED_OVER {
         let epoch = hotspot::epoch(&mut scratch.script.reading, &mut UserMemory);
@@ -122,7 +128,8 @@ pub fn end(scratch: &mut Scratch) {
     }
 }
 
-extern "C" fn visit_v8(depth: u64, scratch: &mut &mut Scratch) -> Flow {
+#[inline(always)]
+fn visit_v8(scratch: &mut Scratch, depth: u64) -> Flow {
     let is_late = is_script_out_of_time(scratch, depth);
     let Scratch { window_start, window, handover, script, frames, frame_count, header, .. } =
         scratch;
@@ -159,7 +166,8 @@ extern "C" fn visit_v8(depth: u64, scratch: &mut &mut Scratch) -> Flow {
 
 /// Tries each word as a record until one is a function's, and then follows the records. A wrong guess
 /// does no harm, since userspace takes an entry only for a frame that it finds at that very address.
-extern "C" fn visit_unwalked(_index: u64, scratch: &mut &mut Scratch) -> Flow {
+#[inline(always)]
+fn visit_unwalked(scratch: &mut Scratch) -> Flow {
     let Scratch { window_start, window, handover, script, unwalked, .. } = scratch;
     let [record, is_following, top] = unwalked;
     let (here, was_following) = (*record, *is_following != 0);

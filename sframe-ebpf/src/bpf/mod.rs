@@ -20,6 +20,7 @@ mod rules;
 mod runtime;
 mod sample;
 mod script;
+mod standalone;
 mod switches;
 mod task;
 mod walk;

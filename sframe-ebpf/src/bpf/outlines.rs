@@ -13,6 +13,7 @@ use sframe_common::{
 use super::{
     maps::{SHAPES, as_loaded, config},
     memory::{Stack, read_word},
+    standalone::standalone,
 };
 
 /// What userspace has put under a key.
@@ -29,8 +30,13 @@ fn keys(scratch: &Scratch) -> Keys {
 
 /// Replaces the step by FP that has been found, if a better one is known. False where userspace has yet
 /// to look at the code.
-#[inline(never)]
+#[inline(always)]
 pub fn choose_rule(scratch: &mut Scratch) -> bool {
+    standalone!(find_outline(scratch))
+}
+
+#[inline(always)]
+fn find_outline(scratch: &mut Scratch) -> bool {
     let keys = keys(scratch);
     let Scratch { window_start, window, handover, found, header, script, .. } = scratch;
     let cursor = &handover.cursor;

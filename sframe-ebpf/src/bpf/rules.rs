@@ -10,7 +10,10 @@ use sframe_common::{
     short::ShortRule,
 };
 
-use super::maps::{PAGES, ROWS, as_loaded};
+use super::{
+    maps::{PAGES, ROWS, as_loaded},
+    standalone::standalone,
+};
 
 /// Makes `found.mapping` the address's. False where userspace has yet to supply it.
 #[inline(always)]
@@ -55,7 +58,7 @@ pub fn find(scratch: &mut Scratch, address: u64) -> bool {
         scratch.found.rule = entry.rule;
         return true;
     }
-    refill(scratch, address)
+    standalone!(refill(scratch, address))
 }
 
 #[inline(always)]
@@ -63,7 +66,7 @@ fn slot(scratch: &Scratch, address: u64) -> usize {
     opaque(mix(scratch.found.version, address)) as usize % CACHE_ENTRIES
 }
 
-#[inline(never)]
+#[inline(always)]
 fn refill(scratch: &mut Scratch, address: u64) -> bool {
     let Some(rule) = search(&scratch.found.mapping, address) else { return false };
     let version = scratch.found.version as u32;

@@ -24,7 +24,8 @@ use super::{
     depth,
     maps::{HINTS, RECORDS, SENT, as_loaded, config},
     memory::UserMemory,
-    repeat::{Flow, repeat},
+    repeat::{Flow, repeat_on},
+    standalone::standalone,
     task::Task,
 };
 
@@ -93,8 +94,14 @@ fn read_entries(scratch: &mut Scratch) {
     // SAFETY: another CPU may write meanwhile, but then the two words do not agree.
     let [hint, check] = unsafe { slot.read_volatile() };
     script.reading.begin(if hint ^ thread == check { hint } else { 0 });
-    let mut state = &mut *scratch;
-    repeat(script::MAX_STEPS, take_step, &mut state);
+    // Calls side by side, since the frames of nested ones may take only 512 bytes together.
+    repeat_on(scratch, script::MAX_STEPS, |it, _| {
+        let flow = standalone!(take_step(it));
+        if as_loaded(&it.script.identity) != 0 {
+            announce(it);
+        }
+        flow
+    });
     let script = &scratch.script;
     if script.reading.hint != hint {
         // SAFETY: as above.
@@ -112,7 +119,8 @@ pub fn put(scratch: &mut Scratch, index: usize, words: [u64; 2]) {
     }
 }
 
-extern "C" fn take_step(_index: u64, scratch: &mut &mut Scratch) -> Flow {
+#[inline(always)]
+fn take_step(scratch: &mut Scratch) -> Flow {
     if depth::is_script_out_of_time(scratch, as_loaded(&scratch.script.reading.count)) {
         scratch.script.status = WalkState::stopped(Stop::OutOfTime);
         return Flow::Break;
@@ -124,7 +132,7 @@ extern "C" fn take_step(_index: u64, scratch: &mut &mut Scratch) -> Flow {
         Outcome::Found(entry) => match script.reading.next_index() {
             Ok(index) => {
                 put(scratch, 1 + index, bytemuck::must_cast(entry));
-                announce(scratch, entry);
+                note_if_new(&mut scratch.script, entry);
                 return Flow::Continue;
             }
             Err(stop) => WalkState::stopped(stop),
@@ -134,24 +142,34 @@ extern "C" fn take_step(_index: u64, scratch: &mut &mut Scratch) -> Flow {
     Flow::Break
 }
 
-/// A function counts as sent only once all of it is in the ring buffer.
 #[inline(always)]
-fn announce(scratch: &mut &mut Scratch, entry: Entry) {
+fn note_if_new(script: &mut Script, entry: Entry) {
     if !entry.is_frame() {
         return;
     }
-    let key = entry.key(scratch.script.reading.process);
-    let Some(bucket) = SENT.get_ptr_mut(sent_bucket(key)) else { return };
-    // SAFETY: others may write meanwhile, which at worst has a function sent twice.
-    let bucket = unsafe { &mut *bucket };
-    if bucket.contains(&key) || scratch.script.allowance <= 0 {
-        return;
+    let key = entry.key(script.reading.process);
+    if sent_keys(key).is_some_and(|it| !it.contains(&key)) && script.allowance > 0 {
+        (script.excerpt.key, script.identity) = (key, entry.address());
     }
-    (scratch.script.excerpt.key, scratch.script.identity) = (key, entry.address());
-    repeat(script::MAX_SPANS, send_excerpt, scratch);
-    if as_loaded(&scratch.script.identity) != 0 {
+}
+
+/// A function counts as sent only once all of it is in the ring buffer.
+#[inline(always)]
+fn announce(scratch: &mut Scratch) {
+    repeat_on(scratch, script::MAX_SPANS, |it, index| standalone!(send_excerpt(it, index)));
+    let key = scratch.script.excerpt.key;
+    if core::mem::take(&mut scratch.script.identity) != 0
+        && let Some(bucket) = sent_keys(key)
+    {
         note_sent(scratch, bucket, key);
     }
+}
+
+/// The bucket that would have `key`.
+#[inline(always)]
+pub fn sent_keys(key: u64) -> Option<&'static mut SentBucket> {
+    // SAFETY: others may write meanwhile, which at worst has a function announced twice.
+    SENT.get_ptr_mut(sent_bucket(key)).map(|bucket| unsafe { &mut *bucket })
 }
 
 #[inline(always)]
@@ -160,7 +178,8 @@ pub fn note_sent(scratch: &Scratch, bucket: &mut SentBucket, key: u64) {
     bucket[(scratch.header.origin.time.nanos >> 10) as usize % bucket.len()] = key;
 }
 
-extern "C" fn send_excerpt(index: u64, scratch: &mut &mut Scratch) -> Flow {
+#[inline(always)]
+fn send_excerpt(scratch: &mut Scratch, index: u64) -> Flow {
     let script = &mut scratch.script;
     // Userspace looks elsewhere for what cannot be read here.
     let Some(span) = script::span(&mut script.reading, &mut UserMemory, script.identity, index)

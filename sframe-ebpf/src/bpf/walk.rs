@@ -8,10 +8,7 @@ use sframe_common::{
     packed::{PackedRule, action},
     record::MAX_USER_FRAMES,
     scratch::{FRAME_SLOTS, Found, Scratch},
-    script::{
-        hotspot::{self, Verdict},
-        reader,
-    },
+    script::{hotspot, reader},
     step::Cursor,
     stop::{Stop, WalkState},
 };
@@ -23,10 +20,11 @@ use super::{
     outlines,
     repeat::{Flow, repeat},
     rules,
+    standalone::standalone,
 };
 
 /// The verifier follows each of them.
-const FRAMES_A_CALL: u64 = 4;
+const FRAMES_A_CALL: u64 = 8;
 
 struct Walk<'a> {
     scratch: &'a mut Scratch,
@@ -61,8 +59,6 @@ fn conclude(scratch: &mut Scratch) {
     }
 }
 
-/// A return costs as much as a step where the kernel guards against speculation. So each call takes
-/// several frames of one mapping, until one has a rule that no granule holds.
 extern "C" fn visit_frames(_index: u64, walk: &mut Walk) -> Flow {
     let scratch = &mut *walk.scratch;
     if !depth::allows_more(scratch) {
@@ -73,6 +69,13 @@ extern "C" fn visit_frames(_index: u64, walk: &mut Walk) -> Flow {
         scratch.header.status = WalkState::HANDED_OVER;
         return Flow::Break;
     }
+    standalone!(visit_in_mapping(scratch, address))
+}
+
+/// A return costs as much as a step where the kernel guards against speculation. So each call takes
+/// several frames of one mapping, until one has a rule that no granule holds.
+#[inline(always)]
+fn visit_in_mapping(scratch: &mut Scratch, address: u64) -> Flow {
     let frame_limit = scratch.frame_limit;
     let (mut trail, found) = Trail::of(scratch);
     let (mut address, mut left) = (address, FRAMES_A_CALL);
@@ -92,12 +95,11 @@ extern "C" fn visit_frames(_index: u64, walk: &mut Walk) -> Flow {
     } else if scratch.found.mapping.table == FRAME_POINTER_TABLE && has_rule {
         has_rule = outlines::choose_rule(scratch);
     }
-    let (mut trail, found) = Trail::of(scratch);
     if !has_rule {
-        *trail.status = WalkState::HANDED_OVER;
+        scratch.header.status = WalkState::HANDED_OVER;
         return Flow::Break;
     }
-    trail.visit(&found.rule)
+    visit_found(scratch)
 }
 
 /// The JVM has the last word on code that is in no file. The parts are calls side by side, since the
@@ -116,19 +118,11 @@ extern "C" fn visit_in_jvm(_index: u64, walk: &mut Walk) -> Flow {
             return visit_found(walk.scratch);
         }
     }
-    let scratch = &mut *walk.scratch;
-    match jit::look(scratch) {
-        // A plain copy between places so well aligned crashes LLVM.
-        Verdict::Known => {
-            scratch.found.rule = as_loaded(&hotspot::found(&mut scratch.script.reading).rule)
-        }
-        Verdict::Elsewhere => {}
-        Verdict::Shapeless | Verdict::Unreadable => {
-            scratch.header.status = WalkState::HANDED_OVER;
-            return Flow::Break;
-        }
+    if !jit::choose_hotspot_rule(walk.scratch) {
+        walk.scratch.header.status = WalkState::HANDED_OVER;
+        return Flow::Break;
     }
-    visit_found(scratch)
+    visit_found(walk.scratch)
 }
 
 #[inline(never)]
@@ -136,8 +130,13 @@ fn find_in_files(scratch: &mut Scratch, process: &Process, address: u64) -> bool
     rules::enter_mapping(scratch, process, address) && rules::find(scratch, address)
 }
 
-#[inline(never)]
+#[inline(always)]
 fn visit_found(scratch: &mut Scratch) -> Flow {
+    standalone!(visit_by_any_rule(scratch))
+}
+
+#[inline(always)]
+fn visit_by_any_rule(scratch: &mut Scratch) -> Flow {
     let (mut trail, found) = Trail::of(scratch);
     trail.visit(&found.rule)
 }
