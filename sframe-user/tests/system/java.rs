@@ -49,6 +49,34 @@ fn assert_keeps_to_the_graph(java: &str) {
     }
 }
 
+/// With these flags, compiled code calls the interpreter for the functions of `Math`.
+#[track_caller]
+fn assert_skips_no_caller_of_math(java: &str) {
+    for mode in [&["-XX:-Inline", "-XX:TieredStopAtLevel=1"][..], &["-Xint"]] {
+        let profile = record_java(java, &[mode, &["Numbers", &jits::seconds()]].concat());
+        let callers = ["main", "round", "step", "compute"].map(|it| format!("Numbers.{it}_[j]"));
+        let is_computing = |stack: &Stack| {
+            let is_math = |it: &String| {
+                ["java.lang.Math.", "SharedRuntime::d", "[StubRoutines"]
+                    .iter()
+                    .any(|start| it.starts_with(start))
+            };
+            let mut under = stack.user.iter().skip_while(|it| **it != callers[0]);
+            let next = under.find(|it| !it.starts_with("Numbers.") && *it != "[Interpreter]");
+            next.is_some_and(is_math)
+        };
+        let what = format!("a function of Math without its callers, in {java} {mode:?}");
+        profile.assert_none(&what, |stack| {
+            is_computing(stack) && !stack.user.windows(callers.len()).any(|it| it == callers)
+        });
+        // On arm64 such a call from compiled code leaves no trace of its caller on the stack.
+        if cfg!(target_arch = "x86_64") || mode == ["-Xint"] {
+            assert!(profile.count(is_computing) >= 20, "{java} {mode:?}: {:?}", profile.stats);
+            profile.assert_complete(IN_STUBS, |_| true);
+        }
+    }
+}
+
 /// From a line of a thread dump, such as `at a.B$$Lambda$1/0x1.run(java.base@17/B.java:5)`.
 fn told_frame(line: &str) -> Option<String> {
     let (name, place) = line.trim().strip_prefix("at ")?.strip_suffix(')')?.split_once('(')?;
@@ -112,6 +140,11 @@ mod own {
     }
 
     #[test]
+    fn functions_without_a_frame_keep_their_callers() {
+        assert_skips_no_caller_of_math(&jits::own("java"));
+    }
+
+    #[test]
     fn blocked_threads_have_the_frames_that_the_jvm_tells() {
         assert_finds_parked_threads(&jits::own("java"));
     }
@@ -132,6 +165,11 @@ mod versions {
     #[test]
     fn samples_keep_to_the_call_graph() {
         each(assert_keeps_to_the_graph);
+    }
+
+    #[test]
+    fn functions_without_a_frame_keep_their_callers() {
+        each(assert_skips_no_caller_of_math);
     }
 
     #[test]

@@ -19,7 +19,10 @@ pub fn build(arch: Arch) -> Result<PathBuf> {
         .args(["--release", "8", "-encoding", "UTF-8", "-Xlint:all,-options", "-Werror", "-d"])
         .arg(&folder);
     javac
-        .args(["Graph", "Places", "Successors"].map(|it| sources.join(format!("java/{it}.java"))))
+        .args(
+            ["Graph", "Numbers", "Places", "Successors"]
+                .map(|it| sources.join(format!("java/{it}.java"))),
+        )
         .run()?;
     fs::copy(sources.join("java/Virtual.java"), folder.join("Virtual.java"))?;
     for runtime in ["node", "ruby", "php"] {

@@ -4,7 +4,7 @@ use super::{
     methods,
     shape::{self, Shape, UNCHANGED, at, held_by, in_register},
     site::{CALL_SLOT, CODE_BEFORE, Site},
-    state::{Kind, parts},
+    state::{Jvm, Kind, parts},
 };
 use crate::{
     NoResult,
@@ -22,6 +22,8 @@ const BYTECODE: Register = 22;
 const FIXED_BYTES: u64 = 96;
 
 const RET: u32 = 0xd65f_03c0;
+const JUMP_TO_X19: u32 = 0xd61f_0260;
+const JUMP_TO_X23: u32 = 0xd61f_02e0;
 /// stp x29, x30, [sp, #-16]!
 const PUSH_RECORD: u32 = 0xa9bf_7bfd;
 /// ldp x29, x30, [sp], #16
@@ -123,6 +125,9 @@ pub fn between_frames(
         }
         return;
     }
+    if leaves_for_unknown_caller(jvm, site) {
+        return;
+    }
     if fp.wrapping_sub(sp) <= FIXED_BYTES && site.word(fp, 8) == site.register(LINK) {
         jvm.found.rule = match this {
             POP_RECORD => shape::interpreted(),
@@ -147,4 +152,29 @@ pub fn between_frames(
     if this != POP_RECORD {
         methods::enter(reading, memory, site.register(METHOD), 0);
     }
+}
+
+/// For a call by the interpreter: whether compiled frames may lie between it and the frame at FP.
+#[inline(never)]
+pub fn may_serve_compiled(
+    jvm: &mut Jvm,
+    site: &mut Site<impl ThreadReader>,
+    memory: &mut impl Memory,
+) -> bool {
+    let fp = site.register(FP);
+    site.word(fp, -(CALL_SLOT as i64)) != 0
+        && site.read_code(jvm, memory)
+        && leaves_for_unknown_caller(jvm, site)
+}
+
+/// An entry without a frame ends with a jump to a register that calls preserve. So that is still as
+/// the sample found it, unless the callee has used it.
+#[inline(always)]
+fn leaves_for_unknown_caller(jvm: &Jvm, site: &Site<impl ThreadReader>) -> bool {
+    let holder = match instruction(&jvm.spare, 0) {
+        JUMP_TO_X19 => AARCH64.entry.word_of(19),
+        JUMP_TO_X23 => AARCH64.entry.word_of(23),
+        _ => return false,
+    };
+    !jvm.interprets_at(site.thread.entry_word(holder))
 }

@@ -84,9 +84,7 @@ pub fn look(
             return Verdict::Known;
         }
         Kind::INTERPRETER => {
-            if !site.interpreted(reading, memory) {
-                parts(reading).1.found.rule = shape::stop(Stop::BadScriptFrame);
-            }
+            interpreted(reading, site, memory, is_under_java);
             return Verdict::Known;
         }
         Kind::DISPATCH if is_interrupted => Shape::ABSENT,
@@ -101,6 +99,35 @@ pub fn look(
     };
     jvm.found.rule = shape.rule();
     Verdict::Known
+}
+
+/// Entries such as that of `Math.sin` call native code without a frame of their own. If they do so
+/// for compiled code, FP is that of an older frame, or of none.
+#[inline(always)]
+fn interpreted(
+    reading: &mut Reading,
+    site: &mut Site<impl ThreadReader>,
+    memory: &mut impl Memory,
+    is_under_java: bool,
+) {
+    let is_doubtful = !is_under_java
+        && match HOST.machine {
+            Machine::X86_64 => x86_64::may_serve_compiled(site),
+            Machine::Aarch64 => aarch64::may_serve_compiled(parts(reading).1, site, memory),
+        };
+    if !is_doubtful && site.interpreted(reading, memory) {
+        return;
+    }
+    let (_, jvm, _) = parts(reading);
+    if is_under_java {
+        jvm.found.rule = shape::stop(Stop::BadScriptFrame);
+        return;
+    }
+    jvm.found.entry = Entry::frame(jvm.blob, 0, -(Kind::INTERPRETER.0 as i32));
+    jvm.found.rule = shape::stop(Stop::UncertainCaller);
+    if HOST.machine == Machine::X86_64 {
+        x86_64::leave_entry(jvm, site);
+    }
 }
 
 #[inline(always)]

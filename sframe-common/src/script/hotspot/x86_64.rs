@@ -22,6 +22,8 @@ const RAX: Register = 0;
 const RBX: Register = 3;
 /// The place in the bytecode, the caller's SP on entry, or the return address on leaving.
 const R13: Register = 13;
+/// A compiled frame and its own call of the interpreter take at least so much.
+const MIN_CALLEE_BYTES: u64 = 32;
 
 /// Whether these bytes lie so far from the PC.
 macro_rules! has {
@@ -124,7 +126,7 @@ pub fn between_frames(
     let (sp, fp) = (site.cursor.sp, site.register(FP));
     let (rbx, r13) = (site.register(RBX), site.register(R13));
     if jvm.kind == Kind::ADAPTER {
-        by_return_address(jvm, site, R13, RAX);
+        in_adapter(jvm, site);
         return;
     }
     // After push %rbp
@@ -138,11 +140,9 @@ pub fn between_frames(
     } {
         jvm.found.rule = shape::interpreted();
     } else {
-        // From JDK 22 the slot counts words from FP.
-        let slot = site.word(fp, -(CALL_SLOT as i64));
-        let call = if (slot as i64) < 0 { fp.wrapping_add(slot << 3) } else { slot };
-        // No compiled frame is as small as this, or leaves these registers so.
-        let is_innermost = call == 0 || call == r13 || call == rbx || call < sp.wrapping_add(32);
+        let call = sp_at_call(site);
+        // No compiled frame leaves these registers so.
+        let is_innermost = call == r13 || call == rbx || call < sp.wrapping_add(MIN_CALLEE_BYTES);
         if is_innermost && site.interpreting(reading, memory, R13) {
             return;
         }
@@ -151,14 +151,54 @@ pub fn between_frames(
             by_return_address(jvm, site, RBX, R13);
             return;
         }
-        if !site.is_on_stack(r13) || !by_return_address(jvm, site, R13, RAX) {
+        if !site.is_on_stack(r13) {
+            return;
+        }
+        // The entries of `Math` move SP over stale words, but leave the call's own return address.
+        if jvm.has_code_at(site.word(r13, -8)) {
+            jvm.found.rule = shape::rule(in_register(R13, 0), at(R13, -8), UNCHANGED);
+        } else if !by_return_address(jvm, site, R13, RAX) {
             return;
         }
     }
     methods::enter(reading, memory, rbx, 0);
 }
 
-/// For code without a frame. The return address is on top of the stack, or has been popped.
+/// That of the interpreted frame at FP, or 0 if it is not in a call of Java code.
+#[inline(always)]
+fn sp_at_call(site: &mut Site<impl ThreadReader>) -> u64 {
+    let fp = site.register(FP);
+    let slot = site.word(fp, -(CALL_SLOT as i64));
+    // From JDK 22 the slot counts words from FP.
+    if (slot as i64) < 0 { fp.wrapping_add(slot << 3) } else { slot }
+}
+
+/// Calls preserve R13, so it is still as the sample found it, unless the callee has used it.
+#[inline(always)]
+fn sender_at_sample(site: &Site<impl ThreadReader>) -> u64 {
+    site.thread.entry_word(X86_64.entry.word_of(R13))
+}
+
+/// For a call by the interpreter: whether compiled frames may lie between it and the frame at FP.
+#[inline(never)]
+pub fn may_serve_compiled(site: &mut Site<impl ThreadReader>) -> bool {
+    let call = sp_at_call(site);
+    call >= site.cursor.sp.wrapping_add(MIN_CALLEE_BYTES) && call != sender_at_sample(site)
+}
+
+/// Sets the rule, if the caller of an entry without a frame can be told.
+#[inline(never)]
+pub fn leave_entry(jvm: &mut Jvm, site: &mut Site<impl ThreadReader>) {
+    let _verifier = NoResult;
+    let sender = sender_at_sample(site);
+    if site.is_on_stack(sender) && jvm.has_code_at(site.word(sender, -8)) {
+        let bytes = sender.wrapping_sub(site.cursor.sp) as i32;
+        jvm.found.rule = shape::rule(in_register(SP, bytes), at(SP, bytes - 8), UNCHANGED);
+    }
+}
+
+/// For the interpreter's code without a frame. The return address is on top of the stack, or has
+/// been popped.
 #[inline(never)]
 fn by_return_address(
     jvm: &mut Jvm,
@@ -167,17 +207,47 @@ fn by_return_address(
     popped: Register,
 ) -> bool {
     let (on_top, held) = (site.word(site.cursor.sp, 0), site.register(popped));
-    let is_adapter = jvm.kind == Kind::ADAPTER;
-    let (cfa, ra) = match (jvm.has_code_at(on_top), jvm.has_code_at(held)) {
-        // An adapter has not noted its caller's SP before it has popped the address.
-        (true, false) if is_adapter => (in_register(SP, 8), at(SP, 0)),
-        (true, false) => (in_register(sender, 0), at(SP, 0)),
-        (true, true) if on_top == held => (in_register(sender, 0), at(SP, 0)),
-        (false, true) if !is_adapter || jvm.interprets_at(held) => {
-            (in_register(sender, 0), held_by(popped))
-        }
+    let ra = match (jvm.has_code_at(on_top), jvm.has_code_at(held)) {
+        (true, is_held) if !is_held || on_top == held => at(SP, 0),
+        (false, true) => held_by(popped),
         _ => return false,
     };
-    jvm.found.rule = shape::rule(cfa, ra, UNCHANGED);
+    jvm.found.rule = shape::rule(in_register(sender, 0), ra, UNCHANGED);
     true
+}
+
+/// An adapter pops the return address, notes its caller's SP, makes room, puts the address back
+/// and moves the arguments. Interpreted callers go by FP, so any SP does for them.
+#[inline(never)]
+fn in_adapter(jvm: &mut Jvm, site: &mut Site<impl ThreadReader>) {
+    let _verifier = NoResult;
+    let (sp, sender) = (site.cursor.sp, site.register(R13));
+    let (on_top, held) = (site.word(sp, 0), site.register(RAX));
+    let (cfa, ra) = if jvm.has_code_at(on_top) {
+        if on_top == held || moves_arguments(&jvm.spare) && !jvm.interprets_at(on_top) {
+            (in_register(R13, 0), at(SP, 0))
+        // While the address is popped, SP is aligned.
+        } else if sp % 16 == 8 || !jvm.has_code_at(held) {
+            (in_register(SP, 8), at(SP, 0))
+        } else {
+            return;
+        }
+    } else if !jvm.has_code_at(held) {
+        return;
+    } else if jvm.interprets_at(held) || site.word(sender, -8) == held {
+        (in_register(R13, 0), held_by(RAX))
+    } else if site.word(sp, -8) == held {
+        (in_register(SP, 0), held_by(RAX))
+    } else {
+        return;
+    };
+    jvm.found.rule = shape::rule(cfa, ra, UNCHANGED);
+}
+
+/// Whether the last instruction had an operand at a distance from SP, or this is jmp *%rcx.
+#[inline(always)]
+fn moves_arguments(code: &[u64; 8]) -> bool {
+    bytes_at(code, -3) & 0xffc7 == 0x2444
+        || bytes_at(code, -6) & 0xffc7 == 0x2484
+        || has!(code, 0, b"\xff\xe1")
 }
