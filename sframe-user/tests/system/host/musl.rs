@@ -1,6 +1,10 @@
 //! Debian builds musl without tables, and strips its shared library.
 
-use crate::support::{Process, SPIN_MS, UNTABLED_CODE, command, record, text};
+use crate::support::{Process, UNTABLED_CODE, command, record, text};
+
+/// Userspace walks until it has derived the rules of up to three pages from their instructions. That
+/// takes as many samples however long the run is, and must be a small share of it.
+const SPIN_MS: &str = "1500";
 
 fn assert_complete(flags: &[&str]) {
     let folder = tempfile::tempdir().unwrap();
