@@ -1,6 +1,7 @@
 //! Headless Chromium or Firefox, driven over WebDriver.
 
 use std::fs;
+use std::net::TcpListener;
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -44,12 +45,17 @@ pub struct Browser {
     _home: TempDir,
 }
 
+/// Left to itself, ChromeDriver picks a port that is free on IPv6, and fails if IPv4's is not.
+fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
 impl Browser {
     pub fn start(make: Make) -> Self {
         let home = tempfile::tempdir().unwrap();
         let (mut driver, marker, options) = match make {
             Make::Chromium => (
-                command(&["chromedriver", "--port=0"]),
+                command(&["chromedriver", &format!("--port={}", free_port())]),
                 "started successfully on port ",
                 json!({"goog:chromeOptions": {"args": FLAGS}, "goog:loggingPrefs": {"browser": "ALL"}}),
             ),
